@@ -1,0 +1,52 @@
+"""Recommendations from a log of who touched what, and when."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from upwell.auto import fit as fit
+    from upwell.data.events import Events as Events
+    from upwell.data.reading import read as read
+    from upwell.errors import InputError as InputError
+    from upwell.errors import UpwellWarning as UpwellWarning
+    from upwell.models.diffusion import BiasedHeat as BiasedHeat
+    from upwell.models.diffusion import Diffusion as Diffusion
+    from upwell.models.diffusion import Heat as Heat
+    from upwell.models.diffusion import Hybrid as Hybrid
+    from upwell.models.diffusion import Mass as Mass
+    from upwell.models.model import Model as Model
+    from upwell.models.model import load as load
+    from upwell.models.popular import Popular as Popular
+
+__version__ = "0.1.0"
+
+_MODULES = {
+    "read": "upwell.data.reading",
+    "Events": "upwell.data.events",
+    "fit": "upwell.auto",
+    "load": "upwell.models.model",
+    "Model": "upwell.models.model",
+    "InputError": "upwell.errors",
+    "UpwellWarning": "upwell.errors",
+}
+
+
+def _modules() -> dict[str, str]:
+    from upwell.models.registry import RECOMMENDERS
+
+    return _MODULES | {
+        name: module for module, _, name in (place.rpartition(".") for place in RECOMMENDERS.places.values())
+    }
+
+
+def __getattr__(name: str) -> object:
+    """Public names are imported on first use, so that `import upwell` loads neither Numba nor Polars."""
+    if name == "__all__":
+        return list(_modules())
+    if module := _modules().get(name):
+        return globals().setdefault(name, getattr(import_module(module), name))
+    raise AttributeError(f"module 'upwell' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return list(_modules())

@@ -1,0 +1,3 @@
+from upwell.cli.main import main
+
+main()

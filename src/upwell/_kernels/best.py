@@ -1,0 +1,124 @@
+"""Each query's k best items, by the one rule of ranking.
+
+A score is summed in double precision and rounded once to single. Scores that are equal on paper then
+stay equal in whatever order their terms were added, and a tie goes to the item of higher precedence.
+A key holds the score's bits above the precedence, so one integer comparison applies the whole rule.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import types
+from numba.extending import intrinsic
+from numpy.typing import NDArray
+
+from upwell._kernels.jit import helper
+from upwell._kernels.sparse import Codes, Doubles, Indices, Rows, Singles, row
+
+Keys = NDArray[np.int64]
+
+_JUST_BELOW = np.float32(1 - 2**-21)
+
+
+class Queries(NamedTuple):
+    """Whom to score: users, baskets or single items."""
+
+    profile: Rows  # the items that each starts from
+    weights: Doubles  # one positive weight for each entry of the profile
+    barred: Rows  # further items that each must not get
+    repeats: bool  # whether a query may get the items of its profile
+
+
+class Best(NamedTuple):
+    heaps: Keys  # a row a query: a lock, then a min-heap of k keys, where 0 is an empty place
+    floors: Singles  # a score at or under its query's floor cannot enter
+    precedence: Codes  # by item
+
+
+class Ranked(NamedTuple):
+    """A row a query, best first. A short list ends in items of -1 and scores of 0."""
+
+    items: Indices
+    scores: Singles
+
+
+def precedence_of(order: Indices) -> Codes:
+    """By item, a number that is highest for the first of `order`."""
+    precedence = np.empty(len(order), np.uint32)
+    precedence[order[::-1]] = np.arange(1, len(order) + 1)
+    return precedence
+
+
+def new_best(queries: int, k: int, precedence: Codes) -> Best:
+    return Best(np.zeros((queries, k + 1), np.int64), np.zeros(queries, np.float32), precedence)
+
+
+def ranked(best: Best, order: Indices) -> Ranked:
+    """Sort the heaps into lists. `order` is the one that their precedence came from."""
+    keys = np.sort(best.heaps[:, 1:], axis=1)[:, ::-1]
+    place = keys & 0xFFFFFFFF
+    items = order.take(len(order) - place, mode="clip")
+    items[place == 0] = -1
+    return Ranked(items, (keys >> 32).astype(np.int32).view(np.float32))
+
+
+@helper
+def offer(best: Best, barred: Rows, query: int, item: int, score: float) -> None:
+    """Put an item in a query's heap if it belongs there. Threads may share the heap."""
+    heap = best.heaps[query]
+    key = np.int64(np.float32(score).view(np.int32)) << 32 | np.int64(best.precedence[item])
+    if key <= heap[1] or holds(row(barred, query), item):
+        return
+    while _swap(heap, 1):
+        pass
+    if key > heap[1]:
+        _replace_least(heap, key)
+        best.floors[query] = np.int32(heap[1] >> 32).view(np.float32) * _JUST_BELOW
+    _release(heap)
+
+
+@helper
+def _replace_least(heap: Keys, key: np.int64) -> None:
+    place, last = 1, len(heap) - 1
+    while 2 * place <= last:
+        child = 2 * place
+        child += heap[min(child + 1, last)] < heap[child]
+        if heap[child] >= key:
+            break
+        heap[place] = heap[child]
+        place = child
+    heap[place] = key
+
+
+@helper
+def holds(ascending: Codes, item: int) -> bool:
+    low, high = 0, len(ascending)
+    while low < high:
+        middle = (low + high) >> 1
+        if ascending[middle] < item:
+            low = middle + 1
+        else:
+            high = middle
+    return low < len(ascending) and ascending[low] == item
+
+
+@intrinsic
+def _swap(_: Any, heap: Any, value: Any) -> Any:
+    """Atomically put `value` in heap[0], and return what was there."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        lock = context.make_array(heap)(context, builder, args[0]).data
+        return builder.atomic_rmw("xchg", lock, args[1], "acquire")
+
+    return types.int64(heap, types.int64), emit
+
+
+@intrinsic
+def _release(_: Any, heap: Any) -> Any:
+    """heap[0] = 0, seen by other threads only after all earlier writes."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        lock = context.make_array(heap)(context, builder, args[0]).data
+        builder.store_atomic(context.get_constant(types.int64, 0), lock, "release", align=8)
+
+    return types.void(heap), emit

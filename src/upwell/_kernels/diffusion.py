@@ -1,0 +1,122 @@
+"""Exact top-k of profile · W · diag(target). Each query takes the cheaper of the walk and the tiles.
+
+Both give the same lists, so the choice and the cost figures behind it affect only the time.
+"""
+
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from upwell import progress
+from upwell._kernels import tiles, walk
+from upwell._kernels.best import Best, Queries, Ranked, new_best, precedence_of, ranked
+from upwell._kernels.sparse import Doubles, Flags, Indices, Rows, row_sums, take
+from upwell._kernels.threads import share_out
+
+# Rough costs, in links reached by the walk.
+_TILE_COST_PER_LINK = 0.6
+_TILE_COST_PER_QUERY = 3.0
+_BUILD_COST = 0.5
+_WALK_TASK_COST = 2e6
+
+_DEGREE_BAND = 4
+
+
+class Diffuser:
+    """`order` lists the items in the order that breaks ties."""
+
+    def __init__(self, network: walk.Network, target: Doubles, order: Indices) -> None:
+        self.network, self.target, self.order = network, target, order
+        self.precedence = precedence_of(order)
+
+    def column(self, item: int) -> Doubles:
+        """What a unit on each item adds to the score of `item`."""
+        return walk.column(self.network, item) * float(self.target[item])
+
+    def top(self, queries: Queries, eligible: Flags | None, k: int, threads: int) -> Ranked:
+        target = self.target if eligible is None else self.target * eligible
+        best = new_best(queries.profile.height, k, self.precedence)
+        if queries.profile.height == 1:
+            walk.walk(self.network, target, queries, 0, 1, walk.new_scratch(self.network), best)
+            return ranked(best, self.order)
+        items = np.flatnonzero(target * self.network.by_item.lengths)
+        walk_costs, tiled = self._route(queries.profile, items)
+        # Tiled queries go first, by length, so that the CPU can predict their loops.
+        arrangement = np.lexsort((-queries.profile.lengths, ~tiled))
+        queries, split = _rearranged(queries, arrangement), int(tiled.sum())
+        with progress.task("Scoring", total=len(tiled)) as advance:
+            if split:
+                self._tile(queries, split, self._columns(items, target), best, threads, advance)
+            self._walk(queries, split, walk_costs[arrangement[split:]], target, best, threads, advance)
+        best.heaps[arrangement] = best.heaps.copy()
+        return ranked(best, self.order)
+
+    @cached_property
+    def _reach(self) -> Doubles:
+        """By item, the links of all its users."""
+        return row_sums(self.network.by_item, self.network.by_user.lengths.astype(np.float64))
+
+    def _route(self, profile: Rows, items: Indices) -> tuple[Doubles, Flags]:
+        """What the walk would cost each query, and which queries should take the tiles."""
+        walk_costs = np.minimum(row_sums(profile, self._reach), len(self.network.by_user.columns))
+        tile_count = len(items) / (tiles.LANES * tiles.STRIPS) + 1
+        savings = walk_costs - tile_count * (_TILE_COST_PER_LINK * profile.lengths + _TILE_COST_PER_QUERY)
+        worth_building = savings[savings > 0].sum() > _BUILD_COST * self._reach[items].sum()
+        return walk_costs, (savings > 0) & worth_building
+
+    def _columns(self, items: Indices, target: Doubles) -> tiles.Columns:
+        """Popular items first, to raise the floors early. Items with a user in common share rows, so they go together."""
+        by_user, by_item, _ = self.network
+        busiest = by_user.lengths << 32 | np.arange(by_user.height)
+        linked = np.flatnonzero(by_item.lengths)
+        busiest_user = np.maximum.reduceat(busiest.take(by_item.columns), by_item.starts[linked])
+        degrees = by_item.lengths[items]
+        bands = np.floor(np.emath.logn(_DEGREE_BAND, degrees))
+        order = np.lexsort((-degrees, -busiest_user[np.searchsorted(linked, items)], -bands))
+        return tiles.columns_of(items[order], target)
+
+    def _tile(
+        self, queries: Queries, count: int, columns: tiles.Columns, best: Best, threads: int, advance: progress.Advance
+    ) -> None:
+        strips = len(columns.target)
+        rough_weights = queries.weights.astype(np.float32)
+
+        def worker(tasks: Iterator[tuple[int, int]]) -> None:
+            tile, shortlist = tiles.new_tile(self.network), tiles.new_shortlist(count)
+            for first, last in tasks:
+                while first < last:
+                    built = tiles.build(self.network, columns, first, last, queries.repeats, tile)
+                    items = columns.items[first * tiles.LANES : (first + built) * tiles.LANES]
+                    tiles.scan(tile, items, queries, rough_weights, shortlist, best)
+                    advance(count * built / strips)
+                    first += built
+
+        # The first tiles are narrow, because nothing can be skipped until the floors have risen.
+        edges = [edge for edge in (0, 2, 4, 8, *range(tiles.STRIPS, strips, tiles.STRIPS)) if edge < strips]
+        share_out(list(pairwise([*edges, strips])), worker, threads)
+
+    def _walk(
+        self,
+        queries: Queries,
+        start: int,
+        costs: Doubles,
+        target: Doubles,
+        best: Best,
+        threads: int,
+        advance: progress.Advance,
+    ) -> None:
+        def worker(tasks: Iterator[tuple[int, int]]) -> None:
+            scratch = walk.new_scratch(self.network)
+            for first, last in tasks:
+                walk.walk(self.network, target, queries, start + first, start + last, scratch, best)
+                advance(last - first)
+
+        edges = np.flatnonzero(np.diff(np.cumsum(costs) // _WALK_TASK_COST, prepend=-1))
+        share_out(list(pairwise([*edges.tolist(), len(costs)])), worker, threads)
+
+
+def _rearranged(queries: Queries, arrangement: Indices) -> Queries:
+    profile, places = take(queries.profile, arrangement)
+    return Queries(profile, queries.weights.take(places), take(queries.barred, arrangement)[0], queries.repeats)

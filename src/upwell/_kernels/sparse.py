@@ -1,0 +1,116 @@
+"""The pattern of a sparse matrix, row by row."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from upwell._kernels.jit import kernel, macro
+
+Indices = NDArray[np.int64]
+Codes = NDArray[np.uint32]  # unsigned, so that Numba adds no check for a negative index
+Doubles = NDArray[np.float64]
+Singles = NDArray[np.float32]
+Flags = NDArray[np.bool_]
+
+
+class Rows(NamedTuple):
+    """Row `r` holds `columns[starts[r]:starts[r + 1]]`, in ascending order."""
+
+    starts: Indices
+    columns: Codes
+
+    @property
+    def height(self) -> int:
+        return len(self.starts) - 1
+
+    @property
+    def lengths(self) -> Indices:
+        return self.starts[1:] - self.starts[:-1]
+
+    @property
+    def owners(self) -> Indices:
+        """The row of each entry."""
+        return np.repeat(np.arange(self.height), self.lengths)
+
+
+@macro
+def span(rows: Rows, values: NDArray[Any], index: int) -> NDArray[Any]:
+    """One row's part of `values`, which has a value for each entry."""
+    return values[rows.starts[index] : rows.starts[index + 1]]
+
+
+@macro
+def row(rows: Rows, index: int) -> Codes:
+    return rows.columns[rows.starts[index] : rows.starts[index + 1]]
+
+
+def starts_of(lengths: NDArray[Any]) -> Indices:
+    starts = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=starts[1:])
+    return starts
+
+
+def empty_rows(height: int) -> Rows:
+    return Rows(np.zeros(height + 1, np.int64), np.zeros(0, np.uint32))
+
+
+def rows_from_pairs(rows: NDArray[Any], columns: NDArray[Any], height: int) -> Rows:
+    """The pattern of distinct pairs that are sorted by row and then by column."""
+    starts = np.searchsorted(rows, np.arange(height + 1, dtype=rows.dtype))
+    return Rows(starts.astype(np.int64, copy=False), columns.astype(np.uint32))
+
+
+def subset(rows: Rows, kept: Flags) -> Rows:
+    """Only the entries that are marked."""
+    return Rows(starts_of(kept)[rows.starts], rows.columns[kept])
+
+
+def take(rows: Rows, chosen: Indices) -> tuple[Rows, Indices]:
+    """The chosen rows, where -1 gives an empty one, and the place in `rows` of each of their entries."""
+    lengths = np.where(chosen < 0, 0, rows.starts[chosen + 1] - rows.starts[chosen])
+    starts = starts_of(lengths)
+    places = np.repeat(rows.starts[chosen] - starts[:-1], lengths)
+    places += np.arange(len(places))
+    return Rows(starts, rows.columns.take(places)), places
+
+
+def union(first: Rows, second: Rows) -> Rows:
+    """Each row's entries from both."""
+    if not len(first.columns):
+        return second
+    if not len(second.columns):
+        return first
+    keys = np.sort(np.concatenate([rows.owners << 32 | rows.columns for rows in (first, second)]), kind="stable")
+    keys = keys[np.append(True, keys[1:] != keys[:-1])]
+    return rows_from_pairs(keys >> 32, keys & 0xFFFFFFFF, first.height)
+
+
+def transpose(rows: Rows, column_lengths: Indices) -> Rows:
+    turned = Rows(starts_of(column_lengths), np.empty_like(rows.columns))
+    _scatter(rows, turned.starts.copy(), turned.columns)
+    return turned
+
+
+@kernel
+def _scatter(rows: Rows, next_free: Indices, out: Codes) -> None:
+    for index in range(len(rows.starts) - 1):
+        for column in row(rows, index):
+            out[next_free[column]] = index
+            next_free[column] += 1
+
+
+def row_sums(rows: Rows, by_column: Doubles) -> Doubles:
+    """The matrix times a vector."""
+    sums = np.empty(rows.height)
+    _row_sums(rows, by_column, sums)
+    return sums
+
+
+@kernel
+def _row_sums(rows: Rows, by_column: Doubles, out: Doubles) -> None:
+    for index in range(len(out)):
+        total = 0.0
+        for column in row(rows, index):
+            total += by_column[column]
+        out[index] = total

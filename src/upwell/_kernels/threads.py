@@ -1,0 +1,54 @@
+"""Runs GIL-free kernels side by side.
+
+Numba's own pools abort when two threads enter them and do not survive a fork. Plain threads that
+live for one call have neither fault.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from upwell.errors import InputError
+
+Task = TypeVar("Task")
+
+
+def thread_count(asked: int | None) -> int:
+    """The threads to use: as many as asked for, up to the cores that this process may run on."""
+    if asked is not None and asked < 1:
+        raise InputError(f"threads must be 1 or more, not {asked}.")
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(asked or cores, cores)
+
+
+def share_out(tasks: Sequence[Task], worker: Callable[[Iterator[Task]], None], threads: int) -> None:
+    """Call `worker` in each thread with an iterator that takes tasks, in order, from one queue."""
+    waiting = list(reversed(tasks))
+    lock = threading.Lock()
+
+    def claimed() -> Iterator[Task]:
+        while True:
+            with lock:
+                if not waiting:
+                    return
+                task = waiting.pop()
+            yield task
+
+    def work() -> None:
+        try:
+            worker(claimed())
+        finally:  # after an error or Ctrl-C, the others stop at the end of their task
+            with lock:
+                waiting.clear()
+
+    helpers = min(threads, len(tasks)) - 1
+    if helpers > 0:
+        with ThreadPoolExecutor(helpers) as pool:
+            running = [pool.submit(work) for _ in range(helpers)]
+            work()
+        for future in running:
+            future.result()
+    elif tasks:
+        work()

@@ -1,0 +1,53 @@
+"""A short tour on a generated log."""
+
+import contextlib
+import tempfile
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from upwell import progress
+
+_EVENTS, _USERS, _ITEMS = 60_000, 4_000, 360
+
+
+def demo(
+    seed: Annotated[int, typer.Option(min=0, metavar="N", help="Another seed generates another shop.")] = 0,
+) -> None:
+    """Take a short tour on a generated log."""
+    import polars as pl
+
+    from upwell.cli.options import Common
+    from upwell.cli.output import show
+    from upwell.cli.sources import open_model
+    from upwell.data.generated import generate, generated_titles
+    from upwell.data.ids import Ids
+    from upwell.data.titles import Titles
+
+    def step(heading: str, command: str, table: pl.DataFrame) -> None:
+        print(f"\n{heading}\n$ upwell {command} --titles products.csv\n", flush=True)
+        show(titles.beside(table))
+
+    progress.verbosity = "always"
+    print("This log is generated: the shop, its customers and their orders are made up.\n", flush=True)
+    titles = Titles(Ids(pl.int_range(_ITEMS, eager=True)), generated_titles(_ITEMS))
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        log = Path("generated-orders.csv")
+        generate(_EVENTS, _USERS, _ITEMS, seed).write_csv(log)
+        model = open_model([str(log)], None, Common())
+    lists = model.recommend(k=5)
+    user, item = lists.row(0)[:2]
+    step(
+        f"Lists for all {lists['user_id'].n_unique():,} customers. Here are the first two.",
+        f"recommend {log} -k 5",
+        lists.head(10),
+    )
+    step(
+        f"Why customer {user} gets item {item}.",
+        f"explain {log} --user {user} --item {item}",
+        model.explain(user, item).head(5),
+    )
+    step(f"What goes with item {item}.", f"similar {log} --item {item} -k 5", model.similar(item, 5))
+    step(f"Whom to tell about item {item}.", f"audience {log} --item {item} -k 5", model.audience(item, 5))
+    print("\nNow try your own log: upwell recommend orders.csv -o lists.csv")

@@ -1,0 +1,103 @@
+"""The commands that give lists."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from upwell.cli.options import Common, Exclude, Length, MethodSpec, Only, Output, Repeats, Sources, TitlesFile
+from upwell.errors import InputError
+
+OneItem = Annotated[str, typer.Option(metavar="ID", help="The item.")]
+
+
+def recommend(
+    common: Common,
+    source: Sources,
+    k: Length = 10,
+    user: Annotated[list[str] | None, typer.Option(metavar="ID", help="Only this user. Repeatable.")] = None,
+    users: Annotated[Path | None, typer.Option(metavar="FILE", help="Only these users, one id a line.")] = None,
+    basket: Annotated[
+        list[str] | None,
+        typer.Option("--basket", "--item", metavar="ID", help="One list, for a visitor who has this item. Repeatable."),
+    ] = None,
+    only: Only = None,
+    exclude: Exclude = None,
+    repeats: Repeats = False,
+    method: MethodSpec = None,
+    titles: TitlesFile = None,
+    output: Output = None,
+) -> None:
+    """The best items for every user, for some users, or for a basket."""
+    from upwell.cli.output import Destination
+    from upwell.cli.sources import ids_from, open_model
+
+    if basket and (user or users):
+        raise InputError("--basket is for a visitor who is not in the log, so it cannot go with --user or --users.")
+    destination = Destination(output, titles, common, [*source, users, only, exclude])
+    asked = [*(user or ()), *(ids_from(users, common) or ())] if user or users else None
+    allowed, excluded = ids_from(only, common), ids_from(exclude, common)
+    model = open_model(source, method, common)
+    if basket:
+        destination.send(model.recommend_for(basket, k, only=allowed, exclude=excluded, repeats=repeats))
+    else:
+        destination.send(model.recommend(asked, k, only=allowed, exclude=excluded, repeats=repeats))
+
+
+def similar(
+    common: Common,
+    source: Sources,
+    item: Annotated[list[str] | None, typer.Option(metavar="ID", help="Repeatable. Default: every item.")] = None,
+    k: Length = 10,
+    only: Only = None,
+    exclude: Exclude = None,
+    method: MethodSpec = None,
+    titles: TitlesFile = None,
+    output: Output = None,
+) -> None:
+    """The items that go with an item."""
+    from upwell.cli.output import Destination
+    from upwell.cli.sources import ids_from, open_model
+
+    destination = Destination(output, titles, common, [*source, only, exclude])
+    allowed, excluded = ids_from(only, common), ids_from(exclude, common)
+    destination.send(open_model(source, method, common).similar(item or None, k, only=allowed, exclude=excluded))
+
+
+def audience(
+    common: Common,
+    source: Sources,
+    item: OneItem,
+    k: Length = 10,
+    repeats: Repeats = False,
+    method: MethodSpec = None,
+    titles: TitlesFile = None,
+    output: Output = None,
+) -> None:
+    """The users who would like an item most."""
+    from upwell.cli.output import Destination
+    from upwell.cli.sources import open_model
+
+    destination = Destination(output, titles, common, source)
+    destination.send(open_model(source, method, common).audience(item, k, repeats=repeats))
+
+
+def explain(
+    common: Common,
+    source: Sources,
+    user: Annotated[str, typer.Option(metavar="ID", help="The user.")],
+    item: OneItem,
+    method: MethodSpec = None,
+    titles: TitlesFile = None,
+    output: Output = None,
+) -> None:
+    """Which of a user's items an item's score is owed to. Their scores sum to it."""
+    from upwell import progress
+    from upwell.cli.output import Destination
+    from upwell.cli.sources import open_model
+
+    destination = Destination(output, titles, common, source)
+    table = open_model(source, method, common).explain(user, item)
+    total = table["score"].sum()
+    progress.note(f"The score is {total:.6g}." if total else "Nothing in this user's history leads to this item.")
+    destination.send(table)

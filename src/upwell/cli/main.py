@@ -1,0 +1,61 @@
+"""The `upwell` command: its subcommands, and how it ends."""
+
+import gc
+import sys
+import warnings
+from typing import Annotated
+
+import typer
+
+import upwell
+from upwell import progress
+from upwell.cli import demo, lists, models
+from upwell.cli.options import with_common_options
+from upwell.errors import InputError, UpwellWarning
+
+BAD_INPUT = 2
+
+app = typer.Typer(
+    no_args_is_help=True, pretty_exceptions_enable=False, context_settings={"help_option_names": ["-h", "--help"]}
+)
+for command in (lists.recommend, lists.similar, lists.audience, lists.explain, models.fit, models.update):
+    app.command()(with_common_options(command))
+app.command()(models.methods)
+app.command()(demo.demo)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"upwell {upwell.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _upwell(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Recommendations from a log of who touched what, and when. Start with: upwell recommend orders.csv"""
+
+
+def run(arguments: list[str] | None = None) -> None:
+    """Run one command and exit with its code."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", UpwellWarning)
+        warnings.showwarning = lambda message, *_, **__: progress.say(f"Warning: {message}")
+        try:
+            app(arguments, prog_name="upwell")
+        except InputError as error:
+            progress.say(f"Error: {error}")
+            sys.exit(BAD_INPUT)
+        except MemoryError:
+            progress.say("Error: out of memory. Lower -k, or ask for fewer users at a time.")
+            sys.exit(1)
+
+
+def main() -> None:
+    # Imports make most of a short command's objects. Collecting among them, now or at exit, only takes time.
+    gc.set_threshold(1_000_000)
+    try:
+        run()
+    finally:
+        gc.freeze()

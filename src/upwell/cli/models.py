@@ -1,0 +1,58 @@
+"""The commands that make and describe models."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from upwell import progress
+from upwell.cli.options import Common, Logs, MethodSpec, Sources
+from upwell.models.registry import RECOMMENDERS
+
+
+def fit(
+    common: Common,
+    source: Sources,
+    output: Annotated[Path, typer.Option("-o", "--output", metavar="MODEL", help="The file to write.")],
+    method: MethodSpec = None,
+) -> None:
+    """Fit a model to a log and save it."""
+    from upwell.cli.output import check_target
+    from upwell.cli.sources import is_model, open_model
+
+    check_target(output, [] if is_model(source) else source)
+    open_model(source, method, common).save(output)
+    progress.note(f"Saved {output}")
+
+
+def update(
+    common: Common,
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A saved model.")],
+    log: Logs,
+    output: Annotated[
+        Path | None, typer.Option("-o", "--output", metavar="MODEL", help="Write here, and leave MODEL as it is.")
+    ] = None,
+) -> None:
+    """Add new events to a saved model. They are read by the same rules as its log."""
+    from upwell import storage
+    from upwell.cli.output import check_target
+    from upwell.models.model import load
+
+    target = output or model
+    check_target(target, log)
+    with storage.exclusive(model):
+        loaded = load(model, threads=common.threads)
+        later = loaded.read(log, **common.reading)
+        progress.note(repr(later))
+        loaded.update(later).save(target)
+    progress.note(f"Model: {loaded!r}\nSaved {target}")
+
+
+def methods() -> None:
+    """List the methods and their parameters."""
+    print("auto\n    The default, which is hybrid.")
+    for name in RECOMMENDERS.places:
+        method = RECOMMENDERS[name]
+        print(f"{name}\n    {method.summary()}")
+        for key, field in method.model_fields.items():
+            print(f"    {key}={field.default:g} ({method.valid_values(key)}): {field.description}")

@@ -1,0 +1,88 @@
+"""Where a command's table goes: a file, a terminal or a pipe."""
+
+import os
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+import polars as pl
+
+from upwell import progress
+from upwell.cli.options import Common
+from upwell.data import files, writing
+from upwell.data.titles import Titles
+from upwell.errors import InputError, counted
+
+_WHOLE_UP_TO = 200
+_PREVIEW_ROWS = 30
+_PIPED_ROWS = 100_000
+
+
+def check_target(path: Path, inputs: Iterable[files.PathLike | None]) -> None:
+    """Refuse, before any work, a file that cannot be written or that the command also reads."""
+    if os.path.isdir(path) or not os.path.isdir(path.parent):
+        raise InputError(
+            f"{path}: cannot be written, since {'it is a folder' if os.path.isdir(path) else 'its folder does not exist'}."
+        )
+    if os.path.exists(path):
+        given = files.expand(name for name in inputs if name is not None)
+        if any(name != files.STANDARD_INPUT and path.samefile(name) for name in given):
+            raise InputError(f"{path} is also an input, and would be lost. Give the output another name.")
+
+
+class Destination:
+    """Made before the work starts, so that a bad name or titles file costs no time."""
+
+    def __init__(
+        self, path: Path | None, titles: Path | None, common: Common, inputs: Iterable[files.PathLike | None]
+    ) -> None:
+        self.path = None if path == Path("-") else path
+        if self.path:
+            writing.check_format(self.path)
+            check_target(self.path, [*inputs, titles])
+        self.titles = Titles.read(titles, common.encoding, common.reading.get("item_col")) if titles else None
+
+    def send(self, table: pl.DataFrame) -> None:
+        table = self.titles.beside(table) if self.titles else table
+        if self.path:
+            writing.write_table(table, self.path)
+            progress.note(f"Wrote {counted(len(table), 'row')} to {self.path}")
+        elif sys.stdout.isatty():
+            show(table)
+        else:
+            _pipe(table)
+
+
+def _pipe(table: pl.DataFrame) -> None:
+    # Through Python's own stream, which reports a closed pipe as such.
+    for start in range(0, max(1, len(table)), _PIPED_ROWS):
+        sys.stdout.buffer.write(
+            writing.guarded(table.slice(start, _PIPED_ROWS)).write_csv(include_header=not start).encode()
+        )
+    sys.stdout.buffer.flush()
+
+
+def show(table: pl.DataFrame) -> None:
+    """Draw a table, or the start of a long one. Cells are plain text, never markup."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    shown = table if len(table) <= _WHOLE_UP_TO else table.head(_PREVIEW_ROWS)
+    drawn = Table(box=box.SIMPLE_HEAD, show_edge=False)
+    for name, dtype in table.schema.items():
+        drawn.add_column(name, justify="right" if dtype.is_numeric() else "left", overflow="fold")
+    for row in shown.rows():
+        drawn.add_row(*(Text(_cell(value)) for value in row))
+    Console().print(drawn)
+    if len(shown) < len(table):
+        progress.say(
+            f"These are the first {len(shown)} of {len(table):,} rows. Add -o FILE, or a pipe, to get them all."
+        )
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+    return "" if value is None else progress.inert(str(value))

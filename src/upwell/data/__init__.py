@@ -1,0 +1,1 @@
+"""Reading logs, and what counts as a link. Outside ids become indices here."""

@@ -1,0 +1,174 @@
+"""The log: who touched what, and when."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from upwell.data.account import Account
+from upwell.data.frames import Table, handed_back
+from upwell.data.ids import NO_ID, IdCodes, Ids, merged
+from upwell.data.options import Moment, Rules
+from upwell.data.times import NO_TIME, Times, moment, spelled, without_strays
+from upwell.errors import InputError, counted
+
+Amounts = NDArray[np.float64]
+
+LINK_SHARE = 0.4
+MOST_EVENTS = 2**31 - 1
+
+# The optional columns, each with what an event from a source without that column holds there.
+ABSENT: dict[str, Any] = {"time": NO_TIME, "rating": np.nan, "quantity": 1.0, "weight": 1.0}
+
+_SCALE_TOPS = (1, 5, 10, 100)
+_COVERED = 0.999
+
+
+def scale_top(ratings: Amounts) -> float | None:
+    """The smallest usual top of a scale that covers nearly all the ratings."""
+    allowed = (1 - _COVERED) * np.count_nonzero(ratings == ratings) + 1e-9  # noqa: PLR0124
+    return next((float(top) for top in _SCALE_TOPS if np.count_nonzero(ratings > top) <= allowed), None)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Events:
+    """A log as arrays, one entry an event. `upwell.read` makes it, and printing it tells what was read."""
+
+    users: Ids
+    items: Ids
+    user: IdCodes  # NO_ID for a guest
+    item: IdCodes
+    time: Times | None = None  # as written; see `clock`
+    rating: Amounts | None = None
+    quantity: Amounts | None = None
+    weight: Amounts | None = None
+    rules: Rules = field(default_factory=Rules)
+    account: Account = field(default_factory=Account)
+    from_pandas: bool = False
+
+    def __len__(self) -> int:
+        return len(self.item)
+
+    def __repr__(self) -> str:
+        return "\n".join([*self.account.lines(), *self._summary()])
+
+    @cached_property
+    def clock(self) -> Times | None:
+        """Each event's time, or NO_TIME where it is missing or a stray. None if no event has one."""
+        times = None if self.time is None else without_strays(self.time)
+        return times if times is not None and (times != NO_TIME).any() else None
+
+    @cached_property
+    def period(self) -> tuple[int, int] | None:
+        """The first and the last time."""
+        if self.clock is None:
+            return None
+        return int(self.clock.min(where=self.clock != NO_TIME, initial=self.clock.max())), int(self.clock.max())
+
+    @cached_property
+    def rating_top(self) -> float | None:
+        if self.rating is None or self.rules.rating_top:
+            return self.rules.rating_top
+        top = scale_top(self.rating)
+        if top is None and self.rules.min_rating is None:
+            raise InputError(
+                f"{self.account.source}: the ratings run past 100, so their scale is unknown. "
+                "Say which count as links with --min-rating, or ignore them with --rating-col -."
+            )
+        return top
+
+    @cached_property
+    def own_items(self) -> NDArray[np.int64]:
+        """By user, the item with the same id, or NO_ID. In a network that is the user themselves."""
+        return self.items.find(self.users.values)
+
+    def dislikes(self, ratings: Amounts) -> NDArray[np.bool_]:
+        if self.rules.min_rating is not None:
+            return ratings < self.rules.min_rating
+        return ratings <= LINK_SHARE * (self.rating_top or 0)
+
+    @property
+    def columns(self) -> dict[str, NDArray[Any]]:
+        """The arrays that this log has, by name."""
+        return {name: array for name in ("user", "item", *ABSENT) if (array := getattr(self, name)) is not None}
+
+    def select(self, rows: NDArray[Any]) -> "Events":
+        """Some of the events, under the same ids."""
+        chosen: dict[str, Any] = {name: array[rows] for name, array in self.columns.items()}
+        return replace(self, **chosen)
+
+    def compacted(self) -> "Events":
+        """Without the ids that no event uses."""
+        (users, user), (items, item) = self.users.compacted(self.user), self.items.compacted(self.item)
+        return replace(self, users=users, user=user, items=items, item=item)
+
+    def until(self, when: Moment) -> "Events":
+        """The log as it stood at a moment, which counts as past. Nothing later leaves a trace."""
+        if self.time is None:
+            raise InputError(
+                f"{self.account.source} has no times, which --at needs. Name their column with --time-col."
+            )
+        past = self.time <= moment(when)
+        account = self.account.leaving_out("after --at", len(self) - int(past.sum()))
+        return replace(self.select(past).compacted(), account=account)
+
+    def extended(self, later: "Events") -> "Events":
+        """This log and more events, under this log's rules."""
+        return replace(joined([self, later]), rules=self.rules.changed(rating_top=self.rating_top))
+
+    def to_table(self) -> Table:
+        """The events as `user_id`, `item_id`, and whichever of `time`, `rating`, `quantity` and `weight` they have."""
+        table = pl.DataFrame(
+            {
+                "user_id": self.users.values.gather(pl.Series(self.user).replace(NO_ID, None)),
+                "item_id": self.items.at(self.item),
+            }
+        )
+        if self.clock is not None:
+            table = table.with_columns(time=pl.Series(self.clock).replace(NO_TIME, None).cast(pl.Datetime("us", "UTC")))
+        amounts = {name: array for name, array in self.columns.items() if array.dtype == np.float64}
+        table = table.with_columns(pl.Series(name, array, nan_to_null=True) for name, array in amounts.items())
+        return handed_back(table, self.from_pandas)
+
+    def _summary(self) -> list[str]:
+        sizes = f"{counted(len(self), 'event')} of {counted(len(self.users), 'user')} and {counted(len(self.items), 'item')}"
+        period = (
+            f", from {spelled(self.period[0])} to {spelled(self.period[1])} UTC" if self.period else ", with no times"
+        )
+        notes = []
+        if guests := np.count_nonzero(self.user == NO_ID):
+            notes.append(f"{guests:,} with no user")
+        if self.rating is not None:
+            least = self.rules.min_rating
+            rule = (
+                f"under {least:g}"
+                if least is not None
+                else f"{LINK_SHARE * (top := self.rating_top or 0):g} or less of {top:g}"
+            )
+            notes.append(f"{np.count_nonzero(self.dislikes(self.rating)):,} dislikes (rated {rule})")
+        if self.quantity is not None and (returns := np.count_nonzero(self.quantity < 0)):
+            notes.append(counted(int(returns), "return"))
+        if self.time is not None and self.clock is not None and (strays := np.count_nonzero(self.time != self.clock)):
+            notes.append(f"{strays:,} with a stray time, which is ignored")
+        return [f"  kept: {sizes}{period}", *([f"  among them: {', '.join(notes)}"] if notes else [])]
+
+
+def joined(parts: Sequence[Events]) -> Events:
+    """Several logs as one, under the first one's rules."""
+    if len(parts) == 1:
+        return parts[0]
+    users, user = merged([(part.users, part.user) for part in parts])
+    items, item = merged([(part.items, part.item) for part in parts])
+    optional: dict[str, Any] = {
+        name: np.concatenate(
+            [part.columns[name] if name in part.columns else np.full(len(part), absent) for part in parts]
+        )
+        for name, absent in ABSENT.items()
+        if any(name in part.columns for part in parts)
+    }
+    account = Account.of_all([part.account for part in parts])
+    return replace(parts[0], users=users, user=user, items=items, item=item, account=account, **optional)

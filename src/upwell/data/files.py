@@ -1,0 +1,159 @@
+"""Turns paths into sheets. A file's contents decide its format, whatever its name."""
+
+import codecs
+import glob
+import gzip
+import json
+import os
+import re
+import sys
+import zlib
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+
+import polars as pl
+
+from upwell import storage
+from upwell.data.delimited import decoded, text_sheet
+from upwell.data.frames import polars_sheet
+from upwell.data.headers import find_layout
+from upwell.data.sheet import Sheet
+from upwell.errors import InputError, quoted
+
+PathLike = str | os.PathLike[str]
+
+STANDARD_INPUT = "-"
+_WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_JSON_START = re.compile(rb'\s*(\[\s*)?\{\s*"')
+_WORKBOOK_SAMPLE_ROWS = 200
+
+
+def expand(patterns: Iterable[PathLike]) -> list[str]:
+    """The files that paths and globs name, each once."""
+    paths: dict[str, str] = {}
+    for pattern in map(os.path.expanduser, map(os.fspath, patterns)):
+        if os.path.isdir(pattern):
+            raise InputError(
+                f"{pattern} is a folder. Name the files in it, such as '{os.path.join(pattern, '*.csv')}'."
+            )
+        exact = pattern == STANDARD_INPUT or os.path.exists(pattern)
+        found = [pattern] if exact else sorted(filter(os.path.isfile, glob.glob(pattern, recursive=True)))
+        if not found:
+            raise InputError(f"{pattern}: no such file.")
+        paths.update((os.path.realpath(path), path) for path in found)
+    return list(paths.values())
+
+
+def name_of(path: PathLike) -> str:
+    return "standard input" if path == STANDARD_INPUT else os.fspath(path)
+
+
+def contents(path: PathLike) -> bytes:
+    try:
+        data = sys.stdin.buffer.read() if path == STANDARD_INPUT else Path(path).read_bytes()
+        return gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"{name_of(path)}: this gzip file is truncated or damaged. Copy it again.") from error
+    except OSError as error:
+        raise InputError(f"{name_of(path)}: cannot be read: {error.strerror}.") from error
+
+
+def sheets_in(path: str, encoding: str | None, given: Collection[str]) -> list[Sheet]:
+    """`given` are column names that the user supplied, which help to find the header."""
+    name = name_of(path)
+    if storage.is_stored(Path(path)):
+        raise InputError(f"{name} is a saved model, and a log is needed here.")
+    data = contents(path)
+    if data.startswith(b"PAR1"):
+        return [_parquet(name, data)]
+    if data.startswith(_WORKBOOK_MARKS):
+        return _workbook(name, data, given)
+    if encoding:
+        data = decoded(name, data, encoding).encode()
+    data = data.removeprefix(codecs.BOM_UTF8)
+    if not data or data.isspace():
+        return []
+    return [_json(name, data) if _JSON_START.match(data) else text_sheet(name, data, given)]
+
+
+def _unreadable(name: str, kind: str, error: BaseException) -> InputError:
+    return InputError(f"{name}: cannot be read as {kind} ({quoted(error, 120)}). Export it again.")
+
+
+def _parquet(name: str, data: bytes) -> Sheet:
+    def load(positions: Sequence[int]) -> list[pl.Series]:
+        try:
+            return sheet.load(positions)
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+            raise _unreadable(name, "Parquet", error) from error
+
+    try:
+        sheet = polars_sheet(pl.scan_parquet(data), name)
+    except (pl.exceptions.PolarsError, OSError) as error:
+        raise _unreadable(name, "Parquet", error) from error
+    return replace(sheet, load=load)
+
+
+def _json(name: str, data: bytes) -> Sheet:
+    def records() -> Iterator[tuple[int, str]]:
+        return ((number, line) for number, line in enumerate(decoded(name, data).split("\n"), 1) if line.strip())
+
+    is_array = re.match(rb"\s*\[", data)
+    try:
+        if is_array:
+            return polars_sheet(pl.read_json(data, infer_schema_length=None), name)
+        frame = pl.read_ndjson(data, infer_schema_length=None)
+    except pl.exceptions.PolarsError as error:
+        for number, line in records():
+            if not (is_array or _is_object(line)):
+                raise InputError(
+                    f"{name}, line {number}: this is not JSON Lines. Put one whole object on each line."
+                ) from error
+        raise _unreadable(name, "JSON", error) from error
+    return polars_sheet(frame, name, lambda row: f"line {next(islice(records(), row, None))[0]}")
+
+
+def _is_object(line: str) -> bool:
+    try:
+        return isinstance(json.loads(line), dict)
+    except (ValueError, RecursionError):
+        return False
+
+
+def _workbook(name: str, data: bytes, given: Collection[str]) -> list[Sheet]:
+    """The sheet that looks most like a log, and any others with the same header."""
+    import fastexcel
+
+    try:
+        book = fastexcel.read_excel(data)
+        grids = {
+            tab: book.load_sheet(tab, header_row=None, skip_rows=0, dtypes="string").to_polars()
+            for tab in book.sheet_names
+        }
+    except fastexcel.FastExcelError as error:
+        raise InputError(f"{name}: cannot be read as a workbook. If it is a ZIP archive, unpack it first.") from error
+    found = [_worksheet(f"{name}, sheet {quoted(tab)}", grid, given) for tab, grid in grids.items() if grid.width]
+    best = max(found, key=lambda pair: pair[0], default=None)
+    return [sheet for _, sheet in found if best and (sheet.header, sheet.width) == (best[1].header, best[1].width)]
+
+
+def _worksheet(name: str, grid: pl.DataFrame, given: Collection[str]) -> tuple[tuple[int, int], Sheet]:
+    rows = [[(cell or "").strip() for cell in row] for row in grid.head(_WORKBOOK_SAMPLE_ROWS).rows()]
+    start, header, width, known_names = find_layout(rows, given)
+    sheet = Sheet(
+        name,
+        header,
+        width,
+        lambda positions: [grid.to_series(position)[start:] for position in positions],
+        lambda row: f"row {start + row + 1}",
+        rows_above=start - bool(header),
+    )
+    return (known_names, grid.height), sheet
+
+
+def id_list(path: PathLike, encoding: str | None = None) -> list[str]:
+    """The ids in a file that has one on each line."""
+    text = decoded(name_of(path), contents(path), encoding).removeprefix("\ufeff")
+    return [line for line in map(str.strip, re.split(r"[\r\n]", text)) if line]

@@ -1,0 +1,102 @@
+"""Tables in memory: Polars, pandas and Arrow on the way in, Polars or pandas on the way out."""
+
+import re
+import sys
+from collections.abc import Callable, Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from upwell.data.sheet import Sheet
+from upwell.errors import InputError
+
+Table = Any
+"""A pandas DataFrame if the log came as one, and otherwise a Polars DataFrame."""
+
+_NUMBERED = re.compile(r"(column_?|f)?\d+")
+
+
+def is_pandas(source: object) -> bool:
+    return "pandas" in sys.modules and isinstance(source, sys.modules["pandas"].DataFrame)
+
+
+def polars_sheet(frame: pl.DataFrame | pl.LazyFrame, name: str, place: Callable[[int], str] | None = None) -> Sheet:
+    def load(positions: Sequence[int]) -> list[pl.Series]:
+        return frame.lazy().select(pl.nth(position) for position in positions).collect().get_columns()
+
+    return _sheet(name, frame.collect_schema().names(), load, place)
+
+
+def frame_sheet(source: Any) -> Sheet:
+    if is_pandas(source):
+        frame = source.reset_index(allow_duplicates=True) if any(source.index.names) else source
+        return _sheet("the table", frame.columns, lambda places: [_from_pandas(frame.iloc[:, at]) for at in places])
+    if isinstance(source, pl.DataFrame | pl.LazyFrame):
+        return polars_sheet(source, "the table")
+    if not (hasattr(source, "__arrow_c_stream__") or isinstance(source, dict | list | tuple)):
+        raise InputError(
+            f"Cannot read a {type(source).__name__}. Give a path, a pandas, Polars or Arrow table, "
+            "a list of rows or a SciPy sparse matrix."
+        )
+    try:
+        if isinstance(source, list | tuple):
+            source = pl.DataFrame(source, orient="row", strict=False, infer_schema_length=None)
+        return polars_sheet(pl.DataFrame(source, strict=False), "the table")
+    except (pl.exceptions.PolarsError, TypeError, ValueError) as error:
+        raise InputError(f"These rows do not make a table: {error}") from error
+
+
+def _sheet(
+    name: str,
+    labels: Sequence[object],
+    load: Callable[[Sequence[int]], list[pl.Series]],
+    place: Callable[[int], str] | None = None,
+) -> Sheet:
+    header = [str(label) for label in labels]
+    numbered = all(map(_NUMBERED.fullmatch, header))
+    return Sheet(name, None if numbered else header, len(header), load, place or _row_place, typed=True)
+
+
+def _row_place(row: int) -> str:
+    return f"row {row + 1}"
+
+
+def _from_pandas(column: Any) -> pl.Series:
+    """Works without PyArrow, and on the mixed columns that spreadsheets leave, which Arrow refuses."""
+    if getattr(column.dtype, "tz", None):
+        column = column.dt.tz_convert("UTC").dt.tz_localize(None)
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind != "O":
+        values = column.to_numpy()
+        return pl.Series(values.astype("datetime64[us]") if values.dtype.kind == "M" else values, nan_to_null=True)
+    codes, distinct = column.factorize()
+    return series_of(distinct.tolist()).gather(pl.Series(codes).replace(-1, None))
+
+
+def series_of(values: Sequence[object]) -> pl.Series:
+    """Python values as whole numbers if they all are, and otherwise as text."""
+    if all(type(value) is str for value in values):
+        return pl.Series(values, dtype=pl.String)
+    plain = [int(value) if _is_whole(value) else str(value) for value in values]  # type: ignore[call-overload]
+    if all(isinstance(value, int) and abs(value) < 2**63 for value in plain):
+        return pl.Series(plain, dtype=pl.Int64)
+    return pl.Series([str(value) for value in plain], dtype=pl.String)
+
+
+def _is_whole(value: object) -> bool:
+    return isinstance(value, Integral) or (isinstance(value, float | np.floating) and float(value).is_integer())
+
+
+def handed_back(table: pl.DataFrame, as_pandas: bool) -> Table:
+    if not as_pandas:
+        return table
+    import pandas as pd
+
+    return pd.DataFrame({column.name: _for_pandas(column) for column in table})
+
+
+def _for_pandas(column: pl.Series) -> Any:
+    if column.dtype.is_integer() and (column.has_nulls() or column.dtype == pl.Int128):
+        return np.array(column.to_list(), object)  # floats would round long ids
+    return column.to_numpy()

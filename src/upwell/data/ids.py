@@ -1,0 +1,146 @@
+"""Outside ids, and the indices that stand for them."""
+
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from upwell.data.frames import series_of
+from upwell.data.sheet import Cells, text_of
+from upwell.errors import InputError, quoted
+
+IdCodes = NDArray[np.int32]
+
+NO_ID = -1
+_WHOLE = r"^-?[0-9]+(\.0)?$"
+_EXACT_BITS = {pl.Float64: 53, pl.Float32: 24}
+
+
+@dataclass(frozen=True, eq=False)
+class Ids:
+    """Distinct ids, whole numbers or text. They are sorted, so an index does not depend on the order of rows."""
+
+    values: pl.Series
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @cached_property
+    def _index(self) -> dict[str, int]:
+        keys = self.values.cast(pl.String).str.normalize("NFC")
+        return dict(zip(keys.to_list(), range(len(keys)), strict=True))
+
+    def find(self, ids: pl.Series) -> NDArray[np.int64]:
+        """The index of each id, or NO_ID. 7, 7.0 and "7" find the same one."""
+        index = self._index
+        keys = (unicodedata.normalize("NFC", str(value)) for value in ids.to_list())
+        return np.array([index[key] if key in index else self._as_whole(key) for key in keys], np.int64)
+
+    def _as_whole(self, key: str) -> int:
+        stem = key.removesuffix(".0")
+        return self._index.get(stem, NO_ID) if stem.lstrip("-").isdecimal() else NO_ID
+
+    def at(self, indices: NDArray[np.integer]) -> pl.Series:
+        return self.values.gather(indices)
+
+    def compacted(self, codes: IdCodes) -> tuple["Ids", IdCodes]:
+        """Only the ids that `codes` use, and the codes for those."""
+        used = np.zeros(len(self) + 1, np.bool_)
+        used[codes] = True
+        if used[:-1].all():
+            return self, codes
+        ids, new_codes = encode(self.values.filter(used[:-1]))
+        mapping = np.full(len(used), NO_ID, np.int32)
+        mapping[np.flatnonzero(used[:-1])] = new_codes
+        return ids, mapping[codes]
+
+
+def alike(parts: Sequence[pl.Series]) -> list[pl.Series]:
+    """Columns of ids in one type: the first one's if that loses nothing, and otherwise text."""
+    first = next((part for part in parts if part.count()), parts[0])
+    if all(part.dtype == first.dtype for part in parts):
+        return list(parts)
+    for dtype in (first.dtype, pl.Int64) if first.dtype.is_integer() else ():
+        cast = [part.cast(dtype, strict=False) for part in parts]
+        if all(new.cast(pl.String).equals(old.cast(pl.String)) for new, old in zip(cast, parts, strict=True)):
+            return cast
+    return [part.cast(pl.String) for part in parts]
+
+
+def merged(parts: Sequence[tuple[Ids, IdCodes]]) -> tuple[Ids, IdCodes]:
+    """Several encoded columns, end to end, under one set of ids."""
+    if len(parts) == 1:
+        return parts[0]
+    ids, mapping = encode(pl.concat(alike([ids.values for ids, _ in parts])))
+    mappings = np.split(mapping, np.cumsum([len(ids) for ids, _ in parts[:-1]]))
+    return ids, np.concatenate([_mapped(codes, part) for (_, codes), part in zip(parts, mappings, strict=True)])
+
+
+def _mapped(codes: IdCodes, mapping: IdCodes) -> IdCodes:
+    return np.append(mapping, np.int32(NO_ID)).take(codes)
+
+
+def ids_in(cells: Cells) -> tuple[Ids, IdCodes]:
+    values = cells.values
+    if values.dtype.is_nested():
+        label = quoted(cells.sheet.label(cells.position))
+        raise InputError(f"{cells.sheet.name}: {label} holds lists or objects. A log has one user and one item a row.")
+    if values.dtype.is_float() or values.dtype.is_decimal():
+        bits = _EXACT_BITS.get(values.dtype.base_type())  # type: ignore[arg-type]
+        if bits:
+            values = values.fill_nan(None)
+            problem = "is too long for a float, which has rounded it. Load ids as text or as whole numbers."
+            cells.refuse_any(values.abs() > 2**bits, problem)
+        whole = values.cast(pl.Int64, strict=False)
+        values = whole if whole.eq_missing(values).all() else values
+    if values.dtype == pl.Binary:
+        values = values.bin.encode("hex")
+    ids, codes = encode(values if values.dtype.is_integer() else values.cast(pl.String), trim=not cells.sheet.typed)
+    if ids.values.dtype == pl.String and (rounded := ids.values.str.contains(r"^\d\.\d+E\+\d\d$")).any():
+        row = int(np.flatnonzero(rounded.to_numpy()[codes] & (codes != NO_ID))[0])
+        raise cells.refusal(row, "is an id that a spreadsheet has rounded. Export that column as text.")
+    return ids, codes
+
+
+def encode(values: pl.Series, trim: bool = False) -> tuple[Ids, IdCodes]:
+    """The distinct ids in a column of whole numbers or text, and each row's index among them."""
+    table = values.rename("given").unique().drop_nulls().to_frame()
+    if values.dtype == pl.String:
+        table = _sorted_text(table, trim)
+    else:
+        table = table.sort("given").with_columns(id="given")
+    table = table.with_columns(code=pl.col("id").rle_id().cast(pl.Int32))
+    rows = values.to_frame("given").join(table.select("given", "code"), "given", how="left", maintain_order="left")
+    distinct = table["id"].filter(table["code"].is_first_distinct())
+    return Ids(distinct.rechunk()), rows["code"].fill_null(NO_ID).to_numpy(writable=True)
+
+
+def _sorted_text(table: pl.DataFrame, trim: bool) -> pl.DataFrame:
+    """Adds the id that each given text stands for, and sorts by it: by value if all are digits."""
+    text = pl.col("id")
+    table = table.with_columns(id=text_of(table["given"]) if trim else table["given"]).filter(text != "")
+    if table["id"].str.contains(_WHOLE).all():
+        table = table.with_columns(text.str.strip_suffix(".0"))  # as pandas writes a column with gaps
+        if not table["id"].str.starts_with("-").any():
+            digits = text.str.strip_chars_start("0")
+            return table.sort(digits.str.len_bytes(), digits, text)
+    elif (table["id"].str.normalize("NFC") != table["id"]).any():
+        # An accent can be encoded in two ways. Where a log has both, they are one id.
+        table = table.with_columns(text.max().over(text.str.normalize("NFC")))
+    return table.sort(text)
+
+
+def asked_ids(given: object) -> pl.Series:
+    """One id or a collection of them, from a caller, without repeats or gaps."""
+    if isinstance(given, str) or not hasattr(given, "__iter__"):
+        given = [given]
+    elif hasattr(given, "columns"):
+        raise InputError("Expected ids, and got a whole table. Pass one of its columns.")
+    listing = getattr(given, "to_pylist", None) or getattr(given, "tolist", None)
+    values = listing() if listing else list(given)  # type: ignore[call-overload]
+    present = series_of([value for value in values if value is not None and str(value) != "<NA>" and value == value])  # noqa: PLR0124
+    return present.unique(maintain_order=True) if len(present) > 1 else present

@@ -1,0 +1,45 @@
+"""SciPy sparse matrices as logs: a row is a user, a column an item, and an entry other than zero an event."""
+
+import sys
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from upwell.data.account import Account
+from upwell.data.events import Events
+from upwell.data.ids import IdCodes, Ids, encode
+from upwell.errors import InputError
+
+
+def is_matrix(source: object) -> bool:
+    return "scipy.sparse" in sys.modules and bool(sys.modules["scipy.sparse"].issparse(source))
+
+
+def matrix_events(matrix: Any, role: str) -> Events:
+    """`role` says what the entries are: "rating", "quantity" or "weight"."""
+    if matrix.ndim != 2 or matrix.dtype.kind not in "biuf":
+        raise InputError("The matrix must be users by items, and hold real numbers.")
+    if matrix.format == "csr" and matrix.has_canonical_format:
+        entries = matrix.tocoo(copy=False)
+    else:
+        entries = matrix.tocoo(copy=True)
+        entries.data = entries.data.astype(np.float64)  # so that duplicates cannot overflow a small type
+        entries.sum_duplicates()
+    rows, columns, values = entries.row, entries.col, entries.data
+    plain = len(values) > 0 and values.min() > 0 and values.max() < np.inf
+    if not plain:
+        if len(bad := np.flatnonzero(~np.isfinite(values))):
+            place = f"row {rows[bad[0]]}, column {columns[bad[0]]}"
+            raise InputError(f"The matrix holds {values[bad[0]]} at {place}. Replace NaN and infinity, or remove them.")
+        rows, columns, values = (array[values != 0] for array in (rows, columns, values))
+    (users, user), (items, item) = _numbered(rows, matrix.shape[0]), _numbered(columns, matrix.shape[1])
+    amounts: dict[str, Any] = {} if plain and role == "quantity" else {role: values.astype(np.float64)}
+    return Events(users, items, user, item, account=Account(("the matrix",)), **amounts)
+
+
+def _numbered(numbers: NDArray[Any], size: int) -> tuple[Ids, IdCodes]:
+    if size > len(numbers):  # hashed ids can leave a matrix far wider than its entries are many
+        return encode(pl.Series(numbers, dtype=pl.Int64))
+    return Ids(pl.int_range(size, eager=True)).compacted(numbers.astype(np.int32))

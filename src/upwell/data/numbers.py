@@ -1,0 +1,41 @@
+"""Numbers as people write them."""
+
+import polars as pl
+
+from upwell.data.sheet import Cells, text_of
+
+_COMMA_GROUPS = r"^[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$"
+_POINT_GROUPS = r"^[-+]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?$"
+
+
+def numbers_in(cells: Cells, what: str) -> pl.Series:
+    """The cells as finite floats, null where empty. `what` names the role, for a refusal."""
+    values = cells.values
+    if values.dtype.is_numeric() or values.dtype in (pl.Boolean, pl.Null):
+        numbers, filled = values.cast(pl.Float64), values
+    else:
+        filled = values.cast(pl.String)
+        numbers = filled.cast(pl.Float64, strict=False)
+        if numbers.null_count() > filled.null_count():
+            filled = text_of(filled)
+            numbers = _plain(filled, cells).cast(pl.Float64, strict=False)
+    cells.refuse_any(
+        filled.is_not_null() & ~numbers.is_finite().fill_null(False),
+        f"is not a {what}. Put a number there or empty the cell; --{what}-col chooses another column.",
+    )
+    return numbers
+
+
+def _plain(text: pl.Series, cells: Cells) -> pl.Series:
+    """Without thousands separators, and with a point for a decimal comma."""
+    text = text.str.replace_all(r"(\d)[ \u{a0}\u{202f}'](\d{3})", "${1}${2}")
+    with_comma = text.str.contains(",", literal=True)
+    if not with_comma.any():
+        return text
+    grouped = text.str.contains(_COMMA_GROUPS)
+    if (with_comma & ~grouped).any():
+        ungrouped = text.str.replace_all(".", "", literal=True)
+        return ungrouped.zip_with(text.str.contains(_POINT_GROUPS), text).str.replace(",", ".", literal=True)
+    if not text.str.contains(r"\.|,.*,").any():
+        cells.refuse_any(grouped, "may have a decimal comma or a thousands comma. Export plain numbers, such as 1200.")
+    return text.str.replace_all(",", "", literal=True)

@@ -1,0 +1,65 @@
+"""How a log is read. These declarations also make the command line's options."""
+
+from datetime import date, datetime
+from typing import Annotated, Literal, get_args
+
+from pydantic import Field
+
+from upwell.declared import Declared
+
+Role = Literal["user", "item", "time", "rating", "quantity", "weight", "title"]
+LOG_ROLES: tuple[Role, ...] = get_args(Role)[:-1]
+UNUSED = "-"
+
+Moment = str | int | float | datetime | date
+
+
+def _column(what: str) -> object:
+    return Field(description=f"The column of {what}.", coerce_numbers_to_str=True, title="NAME")
+
+
+class ReadOptions(Declared):
+    """What the user says about a log. Whatever is left out is found from the log itself."""
+
+    user_col: Annotated[str | None, _column("users")] = None
+    item_col: Annotated[str | None, _column("items")] = None
+    time_col: Annotated[str | None, _column("times, or - for none")] = None
+    rating_col: Annotated[str | None, _column("ratings, or - for none")] = None
+    quantity_col: Annotated[str | None, _column("quantities, where returns are negative, or - for none")] = None
+    weight_col: Annotated[str | None, _column("event weights. Without it, every link weighs the same")] = None
+    columns: str | tuple[str, ...] | None = Field(
+        None, title="ROLES", description="What each column holds, in order, such as user,item,-,time."
+    )
+    time_format: str | None = Field(
+        None,
+        title="FORMAT",
+        description="day-first, month-first, a Unix unit (s, ms, us, ns), excel, or a pattern such as '%d/%m/%Y %H:%M'.",
+    )
+    min_rating: float | None = Field(
+        None, title="R", description="A link is a rating of R or more. Default: above 40% of the scale's top."
+    )
+    network: bool | None = Field(None, description="Users and items are the same people.")
+    encoding: str | None = Field(None, title="NAME", description="The text's encoding, if not UTF-8, such as cp1252.")
+    at: Moment | None = Field(
+        None, title="TIME", description="Use only events up to and including this moment (ISO 8601 or Unix seconds)."
+    )
+
+    @classmethod
+    def label(cls) -> str:
+        return "Reading"
+
+    def column_for(self, role: Role) -> str | None:
+        name: str | None = getattr(self, f"{role}_col", None)
+        return name
+
+
+class Rules(Declared):
+    """How a log was read. Later events are read the same way, unless their own options say otherwise."""
+
+    names: dict[Role, str] = Field(default_factory=dict)
+    positions: tuple[str, ...] | None = None
+    time_format: str | None = None
+    encoding: str | None = None
+    min_rating: float | None = None
+    rating_top: float | None = None
+    network: bool = False

@@ -1,0 +1,183 @@
+"""From whatever the user has to `Events`."""
+
+import os
+from collections import Counter
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from upwell import progress
+from upwell.data import files
+from upwell.data.account import Account
+from upwell.data.events import MOST_EVENTS, Events, joined
+from upwell.data.frames import frame_sheet, is_pandas
+from upwell.data.headers import names_people
+from upwell.data.ids import NO_ID, Ids, ids_in
+from upwell.data.matrices import is_matrix, matrix_events
+from upwell.data.numbers import numbers_in
+from upwell.data.options import LOG_ROLES, UNUSED, ReadOptions, Role, Rules
+from upwell.data.roles import Positions, find_roles, missing
+from upwell.data.sheet import Cells, Sheet
+from upwell.data.times import AmbiguousTimesError, times_in
+from upwell.errors import InputError, quoted
+
+Source = Any
+"""A path, a glob, a list of those, a pandas, Polars or Arrow table, a list of rows, a SciPy matrix, or `Events`."""
+
+
+def read(source: Source, **options: object) -> Events:
+    """Read a log of who touched what, and when.
+
+    `source` is a path, a glob, a list of those, "-" for standard input, a pandas, Polars or Arrow table, a list of
+    rows, or a SciPy sparse matrix. The columns are found by their names, or without a header by their values.
+
+    The options are `user_col`, `item_col`, `time_col`, `rating_col`, `quantity_col`, `weight_col`, `columns`,
+    `time_format`, `min_rating`, `network`, `encoding` and `at`. Bad input raises `InputError`.
+    """
+    events = read_more(source, ReadOptions(**options), Rules())
+    if not len(events):
+        reasons = ", ".join(f"{rows:,} {reason}" for reason, rows in events.account.left_out.items())
+        cause = f"Every row was left out: {reasons}." if reasons else "It is empty, or holds only a header."
+        raise InputError(f"{events.account.source}: found no events. {cause}")
+    return events
+
+
+def read_more(source: Source, options: ReadOptions, rules: Rules) -> Events:
+    """Read events, perhaps none, that continue a log with these rules."""
+    given = {name: getattr(options, name) for name in ("min_rating", "network", "encoding")}
+    given = {name: value for name, value in given.items() if value is not None}
+    if isinstance(source, Events):
+        if late := options.model_dump(exclude_none=True).keys() - {"min_rating", "network", "at"}:
+            raise InputError(
+                f"These events are already read, so pass {', '.join(sorted(late))} to upwell.read instead."
+            )
+        events = replace(source, rules=source.rules.changed(**given)) if given else source
+    elif is_matrix(source):
+        rules = rules.changed(**given)
+        role = "rating" if rules.min_rating is not None else "weight" if options.weight_col else "quantity"
+        events = replace(matrix_events(source, role), rules=rules)
+    else:
+        with progress.task("Reading"):
+            events = _read_tables(source, options, rules.changed(**given))
+    if len(events) > MOST_EVENTS:
+        raise InputError(f"{events.account.source}: upwell takes up to {MOST_EVENTS:,} events on one machine.")
+    events = events if options.at is None or not len(events) else events.until(options.at)
+    _ = events.rating_top  # refuses an unknown scale now, not at first use
+    return events
+
+
+def _read_tables(source: Source, options: ReadOptions, rules: Rules) -> Events:
+    paths = [source] if isinstance(source, str | os.PathLike) else source
+    if isinstance(paths, list | tuple) and paths and all(isinstance(path, str | os.PathLike) for path in paths):
+        paths = files.expand(paths)
+        names = [name for role in LOG_ROLES if (name := options.column_for(role) or rules.names.get(role))]
+        given = [name for name in names if name != UNUSED]
+        sheets = (sheet for path in paths for sheet in files.sheets_in(path, rules.encoding, given))
+        sources = tuple(map(files.name_of, paths))
+    else:
+        sheets, sources = (sheet for sheet in [frame_sheet(source)] if sheet.width), ("the table",)
+    parts: list[Events] = []
+    unsettled = []
+    for sheet in sheets:
+        try:
+            parts.append(_events_in(sheet, options, rules))
+            rules = parts[-1].rules
+        except AmbiguousTimesError:
+            unsettled.append(sheet)
+    parts += [_events_in(sheet, options, rules) for sheet in unsettled]
+    if not parts:
+        nobody, none = Ids(pl.Series(dtype=pl.String)), np.zeros(0, np.int32)
+        return Events(nobody, nobody, none, none, rules=rules, account=Account(sources))
+    lacking = [part.account.no_users for part in parts if part.account.no_users]
+    if lacking and len(lacking) < len(parts):
+        raise InputError(lacking[0])
+    return replace(joined(parts), rules=parts[-1].rules, from_pandas=is_pandas(source))
+
+
+def _events_in(sheet: Sheet, options: ReadOptions, rules: Rules) -> Events:
+    positions = find_roles(sheet, options, rules)
+    wanted = sorted(set(positions.values()))
+    loaded = dict(zip(wanted, sheet.load(wanted), strict=True))
+    left_out = Counter({"above the table": sheet.rows_above})
+    repeated = _repeated_headers(sheet, loaded)
+    if len(repeated):
+        loaded = {position: values.scatter(repeated, None) for position, values in loaded.items()}
+    cells = {role: Cells(loaded[position], sheet, position) for role, position in positions.items()}
+
+    items, item = ids_in(cells["item"])
+    users, user = ids_in(cells["user"]) if "user" in cells else (Ids(items.values.clear()), np.full_like(item, NO_ID))
+    kept = item != NO_ID
+    values, time_format = _values(cells, pl.Series(~kept).arg_true(), options, rules)
+    blank = ~kept & (user == NO_ID)
+    left_out["with no item"] = int(np.count_nonzero(~kept & ~blank))
+    left_out["with neither user nor item"] = int(np.count_nonzero(blank))
+    for role, column in values.items():
+        if column.has_nulls():
+            empty = kept & column.is_null().to_numpy()
+            left_out[f"with no {role}"], kept = int(empty.sum()), kept & ~empty
+
+    positions = {role: at for role, at in positions.items() if role in ("user", "item", *values)}
+    rules = _remembered(sheet, positions, options, rules.changed(time_format=time_format))
+    account = Account(
+        (sheet.name,),
+        (_described(sheet, positions) + ("; a network of people" if rules.network else ""),),
+        +left_out,
+        None if "user" in positions else missing(sheet, ["user"]),
+    )
+    arrays: dict[str, Any] = {role: column.fill_null(0).to_numpy() for role, column in values.items()}
+    events = Events(users, items, user, item, rules=rules, account=account, **arrays)
+    return events if kept.all() else events.select(kept).compacted()
+
+
+def _repeated_headers(sheet: Sheet, loaded: dict[int, pl.Series]) -> pl.Series:
+    """The rows that repeat the header, as in files that were joined end to end."""
+    if sheet.typed or not sheet.header:
+        return pl.Series(dtype=pl.UInt32)
+    same = (values.str.strip_prefix("\ufeff") == sheet.label(at) for at, values in loaded.items())
+    rows = next(same)
+    return (pl.select(pl.all_horizontal(rows, *same)).to_series() if rows.any() else rows).arg_true()
+
+
+def _values(
+    cells: dict[Role, Cells], itemless: pl.Series, options: ReadOptions, rules: Rules
+) -> tuple[dict[Role, pl.Series], str | None]:
+    """The times and amounts, without any column that is wholly empty, and the format of the times."""
+    values: dict[Role, pl.Series] = {}
+    time_format = rules.time_format
+    for role, column in cells.items():
+        if role in ("user", "item"):
+            continue
+        if column.values.dtype.is_nested():
+            problem = f"is not a single {role}. --{role}-col chooses another column, and - ignores it."
+            column.refuse_any(column.values.is_not_null(), problem)
+        # A row without an item is left out whatever else it holds, such as a row of totals or units.
+        relevant = replace(column, values=column.values.clone().scatter(itemless, None)) if len(itemless) else column
+        if role == "time":
+            values[role], time_format = times_in(relevant, options.time_format, time_format)
+        else:
+            values[role] = numbers_in(relevant, role)
+        if role == "weight":
+            gaps = values[role].is_null().scatter(itemless, False)
+            column.refuse_any(gaps, "is empty or NaN, and every event needs a weight. Fill it in, or drop the row.")
+    return {role: column for role, column in values.items() if column.count()}, time_format
+
+
+def _remembered(sheet: Sheet, positions: Positions, options: ReadOptions, rules: Rules) -> Rules:
+    names = rules.names | {role: UNUSED for role in LOG_ROLES if options.column_for(role) == UNUSED}
+    if sheet.header is None:
+        by_position = {position: role for role, position in positions.items()}
+        return rules.changed(names=names, positions=[by_position.get(at, UNUSED) for at in range(sheet.width)])
+    if options.columns is not None:
+        names |= dict.fromkeys(LOG_ROLES, UNUSED)
+    names |= {role: sheet.label(position) for role, position in positions.items()}
+    implied = options.network is None and not rules.names and names_people(names.get("user", ""), names["item"])
+    return rules.changed(names=names, network=rules.network or implied)
+
+
+def _described(sheet: Sheet, positions: Positions) -> str:
+    roles = [role for role in LOG_ROLES if role in positions]
+    if sheet.header is None:
+        return "no header, so " + ", ".join(f"{role} = {sheet.label(positions[role])}" for role in roles)
+    return ", ".join(f"{role} = {quoted(sheet.label(positions[role]))}" for role in roles)

@@ -1,0 +1,159 @@
+"""Decides which column holds the users, the items, the times and the rest."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import polars as pl
+
+from upwell.data.events import LINK_SHARE, scale_top
+from upwell.data.headers import fitness, same_name
+from upwell.data.numbers import numbers_in
+from upwell.data.options import LOG_ROLES, UNUSED, ReadOptions, Role, Rules
+from upwell.data.sheet import Cells, Sheet, text_of
+from upwell.errors import InputError, listed, quoted
+
+Positions = dict[Role, int]
+
+_ALIASES = {"timestamp": "time", "date": "time", "": UNUSED, "_": UNUSED}
+_SAMPLED_ROWS = 100_000
+_LEAST_EPOCH = 1e7
+
+
+def find_roles(sheet: Sheet, options: ReadOptions, rules: Rules) -> Positions:
+    """The user's word comes first, then what an earlier file of the log did, then the names or the values."""
+    asked = {role: name for role in LOG_ROLES if (name := options.column_for(role))}
+    found = {role: _asked_position(sheet, role, name) for role, name in asked.items() if name != UNUSED}
+    settled = {*asked, *(role for role, name in rules.names.items() if name == UNUSED)}
+    if options.columns is not None:
+        others = _listed_roles(sheet, options.columns)
+    elif sheet.header is not None:
+        others = _by_name(sheet, rules, found, [role for role in LOG_ROLES if role not in settled])
+    elif rules.positions and len(rules.positions) == sheet.width:
+        others = _listed_roles(sheet, rules.positions)
+    else:
+        others = _by_value(sheet, found)
+    shareable = {found.get("weight")}  # a quantity or a rating may also be the weight
+    taken = set(found.values())
+    found |= {
+        role: at
+        for role, at in others.items()
+        if role not in asked and (at not in taken or (role == "quantity" and at in shareable))
+    }
+    if "item" not in found:
+        raise InputError(missing(sheet, [role for role in ("user", "item") if role not in found]))
+    if found["item"] == found.get("user"):
+        raise InputError(f"{sheet.name}: --user-col and --item-col name the same column.")
+    return found
+
+
+def missing(sheet: Sheet, roles: Sequence[str]) -> str:
+    return (
+        f"{sheet.name}: no column looks like the {' or the '.join(roles)}. {_columns_are(sheet)} "
+        f"Choose with {' and '.join(f'--{role}-col' for role in roles)}."
+    )
+
+
+def _columns_are(sheet: Sheet) -> str:
+    if sheet.header:
+        return f"The columns are {listed(name for name in sheet.header if name)}."
+    return f"It has no header, and its columns are numbered from 1 to {sheet.width}."
+
+
+def _named(sheet: Sheet, name: str) -> list[int]:
+    header = list(enumerate(sheet.header or ()))
+    return [at for at, label in header if label == name] or [at for at, label in header if same_name(label, name)]
+
+
+def _asked_position(sheet: Sheet, role: Role, name: str) -> int:
+    matches = _named(sheet, name)
+    if len(matches) == 1:
+        return matches[0]
+    if not matches and name.isdecimal() and 1 <= int(name) <= sheet.width:
+        return int(name) - 1
+    problem = "names several columns; give its number instead" if matches else "is not a column"
+    raise InputError(f"{sheet.name}: --{role}-col {quoted(name)} {problem}. {_columns_are(sheet)}")
+
+
+def _listed_roles(sheet: Sheet, columns: str | Sequence[str]) -> Positions:
+    words = [word.strip().lower() for word in (columns.split(",") if isinstance(columns, str) else columns)]
+    words = [_ALIASES.get(word, word.removesuffix("_id")) for word in words]
+    positions = {role: words.index(role) for role in LOG_ROLES if role in words}
+    if len(positions) + words.count(UNUSED) < len(words):
+        raise InputError(f"--columns takes each of {', '.join(LOG_ROLES)} once at most, and - for a column to skip.")
+    if max(positions.values(), default=0) >= sheet.width:
+        raise InputError(f"{sheet.name}: --columns lists {len(words)} columns, and it has {sheet.width}.")
+    return positions
+
+
+def best_named(sheet: Sheet, role: Role, taken: Sequence[int]) -> list[int]:
+    """The columns whose names fit a role best."""
+    fits = {at: fit for at, name in enumerate(sheet.header or ()) if at not in taken and (fit := fitness(name, role))}
+    return [at for at, fit in fits.items() if fit == max(fits.values())]
+
+
+def _by_name(sheet: Sheet, rules: Rules, found: Positions, roles: Sequence[Role]) -> Positions:
+    positions = {
+        role: match[0] for role in roles if role in rules.names and (match := _named(sheet, rules.names[role]))
+    }
+    for role in roles:
+        taken = [at for other, at in (found | positions).items() if other != "weight" or role != "quantity"]
+        best = [] if role in positions else best_named(sheet, role, taken)
+        if len(best) > 1:
+            raise InputError(
+                f"{sheet.name}: {' and '.join(quoted(sheet.label(at)) for at in best)} could each be the {role}. "
+                f"{_columns_are(sheet)} Choose with --{role}-col."
+            )
+        if best:
+            positions[role] = best[0]
+    return positions
+
+
+def _by_value(sheet: Sheet, found: Positions) -> Positions:
+    """Without a header: the user, the item, and then whatever the values look like."""
+    free = [at for at in range(sheet.width) if at not in found.values()]
+    wanted: list[Role] = [role for role in ("user", "item") if role not in found]
+    if len(free) < len(wanted):
+        raise InputError(
+            f"{sheet.name}: found only one column. A log needs a user and an item on each row, "
+            "separated by commas, tabs, semicolons, bars, :: or spaces."
+        )
+    positions = dict(zip(wanted, free, strict=False))
+    for position, role in _looks(sheet, free[len(wanted) :]):
+        if role in positions and role != "quantity" and role not in found:
+            raise InputError(
+                f"{sheet.name}: it has no header, and columns {positions[role] + 1} and {position + 1} could each be "
+                f"the {role}. Say what each holds, such as --columns user,item,-,{role}."
+            )
+        positions.setdefault(role, position)
+    return positions
+
+
+def _looks(sheet: Sheet, positions: Sequence[int]) -> Iterator[tuple[int, Role]]:
+    for position, values in zip(positions, sheet.load(positions) if positions else (), strict=True):
+        if role := _look(Cells(values, sheet, position)):
+            yield position, role
+
+
+def _look(cells: Cells) -> Role | None:
+    values = cells.values.drop_nulls()
+    if isinstance(values.dtype, pl.Datetime | pl.Date):
+        return "time"
+    if values.dtype.is_nested() or values.is_empty():
+        return None
+    text = text_of(values.gather_every(len(values) // _SAMPLED_ROWS + 1)).drop_nulls()
+    if text.str.contains(r"^(\d{1,4}[-/.]\d\d?[-/.]\d|\d\d?[- ][A-Za-z]{3,9}[- ]\d|\d{8}T)").sum() > len(text) / 2:
+        return "time"
+    numbers = text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False).drop_nulls().drop_nans()
+    if len(numbers) <= len(text) / 2:
+        return None
+    if np.median(numbers.to_numpy()) >= _LEAST_EPOCH:
+        return "time"
+    # All rows decide between a rating and a count, so that their order cannot.
+    every = numbers_in(cells, "rating").drop_nulls().to_numpy()
+    top = scale_top(every)
+    # People mostly rate what they like, while counts crowd at the low end.
+    if top and every.min() >= 0 and np.mean(every > LINK_SHARE * top) >= (0.7 if top == 100 else 0.35):
+        return None if every.min() == every.max() == 1 else "rating"
+    if np.array_equal(every, np.round(every)):
+        return "quantity" if np.mean(every > 0) > 0.5 else None
+    return "rating" if top == 5 else None

@@ -1,0 +1,49 @@
+"""A table of any origin, before its columns have roles."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from upwell.errors import InputError, quoted
+
+
+@dataclass(frozen=True)
+class Sheet:
+    name: str
+    header: list[str] | None
+    width: int
+    load: Callable[[Sequence[int]], list[pl.Series]]
+    """The columns at these positions."""
+    place: Callable[[int], str]
+    """Where a user finds a row of those columns, such as "line 7"."""
+    typed: bool = False
+    """Whether its cells came with types. Otherwise they are text, and space around them means nothing."""
+    rows_above: int = 0
+
+    def label(self, position: int) -> str:
+        return self.header[position] if self.header and self.header[position] else f"column {position + 1}"
+
+
+@dataclass(frozen=True)
+class Cells:
+    """One column, and the means to point at a bad cell in it."""
+
+    values: pl.Series
+    sheet: Sheet
+    position: int
+
+    def refusal(self, row: int, problem: str) -> InputError:
+        label = quoted(self.sheet.label(self.position))
+        return InputError(
+            f"{self.sheet.name}, {self.sheet.place(row)}: {quoted(self.values[row])} in {label} {problem}"
+        )
+
+    def refuse_any(self, bad: pl.Series, problem: str) -> None:
+        if bad.any():
+            raise self.refusal(bad.arg_true()[0], problem)
+
+
+def text_of(values: pl.Series) -> pl.Series:
+    """The cells as trimmed text, null where empty."""
+    return values.cast(pl.String).str.strip_chars().replace("", None)

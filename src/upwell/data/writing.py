@@ -1,0 +1,45 @@
+"""Result tables as files."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import IO
+
+import polars as pl
+
+from upwell import storage
+from upwell.errors import InputError
+
+_FORMULA = r"(?s)^\s*(=|[-+@].*[(|!])"
+
+
+def guarded(table: pl.DataFrame) -> pl.DataFrame:
+    """For CSV: a cell that a spreadsheet would run gets a leading apostrophe."""
+    for column in table.select(pl.col(pl.String)):
+        if column.unique().str.contains(_FORMULA).any():
+            cell = pl.col(column.name)
+            table = table.with_columns(
+                pl.when(cell.str.contains(_FORMULA)).then("'" + cell).otherwise(cell).alias(column.name)
+            )
+    return table
+
+
+_WRITERS: dict[str, Callable[[pl.DataFrame, IO[bytes]], object]] = {
+    ".csv": lambda table, file: guarded(table).write_csv(file),
+    ".parquet": pl.DataFrame.write_parquet,
+    ".jsonl": pl.DataFrame.write_ndjson,
+}
+
+
+def check_format(path: Path) -> None:
+    if path.suffix.lower() not in _WRITERS:
+        raise InputError(f"{path}: the output's name must end in one of {', '.join(_WRITERS)}.")
+
+
+def write_table(table: pl.DataFrame, path: Path) -> None:
+    """Write the format that the name's ending asks for. The file appears whole or not at all."""
+    check_format(path)
+    with storage.replacing(path) as file:
+        try:
+            _WRITERS[path.suffix.lower()](table, file)
+        except pl.exceptions.ComputeError as error:  # how the Parquet writer reports a full disk
+            raise OSError(str(error)) from error

@@ -1,0 +1,119 @@
+"""The diffusion family, after Chen, Zeng and Chen (2015).
+
+    scores = R · Di^-source · Rᵀ · Du^-user · R · Di^-target
+
+R is the binary user-by-item matrix, and Du and Di hold the degrees of users and items.
+"""
+
+from abc import abstractmethod
+from typing import NamedTuple
+
+import numpy as np
+from pydantic import Field
+
+from upwell._kernels.best import Queries, Ranked
+from upwell._kernels.diffusion import Diffuser
+from upwell._kernels.sparse import Doubles, Flags, Indices
+from upwell._kernels.walk import Network
+from upwell.data.graph import Graph
+from upwell.models.base import Method, Scorer, Shares
+
+
+class Exponents(NamedTuple):
+    target: float
+    source: float
+    user: float = 1.0
+
+
+def inverse_power(degrees: Indices, exponent: float) -> Doubles:
+    return np.maximum(degrees, 1.0) ** -exponent
+
+
+class DiffusionScorer(Scorer):
+    def __init__(self, graph: Graph, exponents: Exponents) -> None:
+        network = Network(graph.links, graph.by_item, inverse_power(graph.links.lengths, exponents.user))
+        self.diffuser = Diffuser(network, inverse_power(graph.item_degrees, exponents.target), graph.item_order)
+        self.source = inverse_power(graph.item_degrees, exponents.source)
+
+    def resources(self, queries: Queries) -> Queries:
+        """The queries, with the amount that each item of their profiles sends out."""
+        return queries._replace(weights=queries.weights * self.source.take(queries.profile.columns))
+
+    def top(self, queries: Queries, eligible: Flags | None, k: int, threads: int) -> Ranked:
+        return self.diffuser.top(self.resources(queries), eligible, k, threads)
+
+    def shares(self, queries: Queries, item: int) -> Shares:
+        return Shares(self.resources(queries).weights * self.diffuser.column(item)[queries.profile.columns])
+
+
+class DiffusionMethod(Method):
+    @abstractmethod
+    def exponents(self) -> Exponents: ...
+
+    def scorer(self, graph: Graph) -> Scorer:
+        return DiffusionScorer(graph, self.exponents())
+
+
+class Hybrid(DiffusionMethod):
+    """A blend of mass diffusion and heat conduction.
+
+    target = 1 - lam and source = lam: Eq. 1 of Chen, Zeng and Chen (2015), from Zhou et al. (2010).
+    """
+
+    name = "hybrid"
+    lam: float = Field(0.5, ge=0, le=1, description="1 is mass, which favours popular items; 0 is heat")
+
+    def exponents(self) -> Exponents:
+        return Exponents(target=1 - self.lam, source=self.lam)
+
+
+class Mass(DiffusionMethod):
+    """Mass diffusion: accurate, and leans to popular items.
+
+    target = 0 and source = 1: the paper's MD, from Zhou et al. (2007).
+    """
+
+    name = "mass"
+
+    def exponents(self) -> Exponents:
+        return Exponents(target=0, source=1)
+
+
+class Heat(DiffusionMethod):
+    """Heat conduction: varied, and leans to rare items.
+
+    target = 1 and source = 0: the paper's HC, from Zhang, Blattner and Yu (2007).
+    """
+
+    name = "heat"
+
+    def exponents(self) -> Exponents:
+        return Exponents(target=1, source=0)
+
+
+class BiasedHeat(DiffusionMethod):
+    """Heat conduction with a milder penalty on popular items.
+
+    target = lam and source = 0: the paper's BHC, from Liu, Zhou and Guo (2011).
+    """
+
+    name = "biased-heat"
+    lam: float = Field(0.85, ge=0, le=1, description="the penalty; 1 is heat")
+
+    def exponents(self) -> Exponents:
+        return Exponents(target=self.lam, source=0)
+
+
+class Diffusion(DiffusionMethod):
+    """Diffusion with free exponents.
+
+    RP3β with parameters alpha and beta ranks as source = user = alpha and target = beta.
+    """
+
+    name = "diffusion"
+    target: float = Field(0.5, ge=-1, le=2, description="the penalty on a popular item that is recommended")
+    source: float = Field(0.5, ge=-1, le=2, description="the penalty on a popular item in the history")
+    user: float = Field(1.0, ge=-1, le=2, description="the penalty on a busy user between them")
+
+    def exponents(self) -> Exponents:
+        return Exponents(self.target, self.source, self.user)

@@ -1,0 +1,99 @@
+"""From scores to lists: who is asked, what they may not get, and the fallback. All in indices."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from upwell._kernels.best import Queries
+from upwell._kernels.fill import fill
+from upwell._kernels.sparse import Flags, Indices, Rows, Singles, empty_rows, rows_from_pairs, take, union
+from upwell.data.graph import Graph
+from upwell.errors import InputError
+from upwell.models.base import Method
+from upwell.trends.recent import trending_order
+
+MOST_ROWS = 1_000_000_000
+
+
+class Lists(NamedTuple):
+    """A row a query, best first. A short list ends in -1s."""
+
+    entries: Indices
+    scores: Singles
+    personal: Flags  # False where an entry comes from the fallback
+
+
+def checked_length(k: int) -> int:
+    if isinstance(k, bool) or not isinstance(k, int | np.integer) or k < 1:
+        raise InputError(f"k must be a whole number, 1 or more, not {k!r}.")
+    return int(k)
+
+
+def single_items(items: Indices) -> Rows:
+    """A row for each item, or an empty one for -1."""
+    present = np.flatnonzero(items >= 0)
+    return rows_from_pairs(present, items[present], len(items))
+
+
+def item_queries(profile: Rows, repeats: bool = False) -> Queries:
+    """Queries for baskets or single items."""
+    return Queries(profile, np.ones(len(profile.columns)), empty_rows(profile.height), bool(repeats))
+
+
+class Lister:
+    """A method fitted to a graph, with the rules that every list follows."""
+
+    def __init__(self, graph: Graph, method: Method) -> None:
+        self.graph, self.scorer = graph, method.scorer(graph)
+
+    @cached_property
+    def fallback(self) -> Indices:
+        return trending_order(self.graph)
+
+    @cached_property
+    def _unlinked(self) -> Rows:
+        return union(self.graph.barred, self.graph.returned)
+
+    def user_queries(self, users: Indices | None, repeats: bool = False) -> Queries:
+        """Queries for these users, where -1 is an unknown one, or for all."""
+        profile, strengths = self.graph.links, self.graph.strengths
+        barred = self.graph.barred if repeats else self._unlinked
+        if users is not None:
+            (profile, places), (barred, _) = take(profile, users), take(barred, users)
+            strengths = None if strengths is None else strengths[places]
+        return Queries(
+            profile, np.ones(len(profile.columns)) if strengths is None else strengths, barred, bool(repeats)
+        )
+
+    def top(self, queries: Queries, eligible: Flags | None, k: int, threads: int) -> Lists:
+        candidates = self.graph.n_items if eligible is None else np.count_nonzero(eligible)
+        k, count = max(1, min(checked_length(k), int(candidates))), queries.profile.height
+        if k * count > MOST_ROWS:
+            raise InputError(
+                f"{count:,} lists of {k:,} items are more than the {MOST_ROWS:,} rows that one call returns. "
+                "Lower k, or ask for the users in batches."
+            )
+        items, scores = self.scorer.top(queries, eligible, k, threads)
+        if len(strangers := np.flatnonzero(queries.profile.lengths == 0)):
+            items[strangers], scores[strangers] = -1, 0
+        personal = items >= 0
+        if not personal.all():
+            order = self.fallback if eligible is None else self.fallback[eligible[self.fallback]]
+            fill(items, order, queries, self.graph.n_items)
+        return Lists(items, scores, personal)
+
+    def audience(self, item: int, k: int, repeats: bool, absent: int) -> Lists:
+        """The users who score an item highest, other than `absent`. Ties go to the more linked user."""
+        queries = self.user_queries(None, repeats)
+        owners, degrees = queries.profile.owners, queries.profile.lengths
+        shares = self.scorer.shares(queries, item)
+        scores = (np.bincount(owners, shares.history, len(degrees)) + shares.popularity * (degrees > 0)).astype(
+            np.float32
+        )
+        allowed = np.arange(len(degrees)) != absent
+        for rows in [queries.barred] if repeats else [queries.barred, queries.profile]:
+            allowed[np.searchsorted(rows.starts, np.flatnonzero(rows.columns == item), side="right") - 1] = False
+        users = np.flatnonzero(allowed)
+        users = users[np.lexsort((-degrees[users], -scores[users], scores[users] == 0))][None, : checked_length(k)]
+        return Lists(users, scores[users], scores[users] != 0)

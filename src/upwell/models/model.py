@@ -1,0 +1,266 @@
+"""The fitted model that users hold. It turns ids into indices on the way in, and back on the way out."""
+
+import os
+import threading
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import numpy as np
+import polars as pl
+
+from upwell._kernels.best import Queries
+from upwell._kernels.sparse import Flags, Indices, rows_from_pairs, union
+from upwell._kernels.threads import thread_count
+from upwell.data.events import Events
+from upwell.data.files import PathLike, id_list
+from upwell.data.frames import Table, handed_back
+from upwell.data.graph import Graph
+from upwell.data.ids import NO_ID, Ids, alike, asked_ids
+from upwell.data.options import ReadOptions
+from upwell.data.reading import Source, read_more
+from upwell.errors import InputError, UpwellWarning, counted, listed, quoted
+from upwell.models import saving
+from upwell.models.base import Method
+from upwell.models.lists import Lister, Lists, item_queries, single_items
+
+Id = str | int
+SomeIds = Iterable[Id] | Id | os.PathLike[str]
+"""Ids in any collection, a single id, or the `Path` of a file with one on each line."""
+
+_SOURCES = pl.Series("source", ["fallback", "personal"])
+_SHOWN_IDS = 5
+_UPDATING = threading.Lock()  # so that two threads' updates both count
+
+
+class _Fitted(NamedTuple):
+    """What an update replaces, in one step, so that other threads see the old or the new."""
+
+    events: Events
+    lister: Lister
+
+
+class Model:
+    """A recommender fitted to a log. `upwell.fit` and `upwell.load` make one.
+
+    Its lists are long tables, best first, with `rank`, `score` and `source`. A list is exact, and leaves out what
+    its user has seen or disliked. Where the method has too few candidates, trending items follow with a score of 0
+    and the source `fallback`.
+    """
+
+    def __init__(self, events: Events, method: Method, threads: int | None = None) -> None:
+        self.method, self.threads = method, thread_count(threads)
+        self._fitted = self._fit(events)
+
+    def _fit(self, events: Events) -> _Fitted:
+        if not len(events.users):
+            raise InputError(
+                events.account.no_users or f"{events.account.source}: no row has a user. Check --user-col."
+            )
+        return _Fitted(events, Lister(Graph.of(events), self.method))
+
+    @property
+    def events(self) -> Events:
+        return self._fitted.events
+
+    def __repr__(self) -> str:
+        events, lister = self._fitted
+        sizes = (
+            counted(len(events.users), "user"),
+            counted(len(events.items), "item"),
+            counted(len(lister.graph.links.columns), "link"),
+        )
+        return f"{self.method} on {sizes[0]}, {sizes[1]} and {sizes[2]}"
+
+    def recommend(
+        self,
+        users: SomeIds | None = None,
+        k: int = 10,
+        *,
+        only: SomeIds | None = None,
+        exclude: SomeIds | None = None,
+        repeats: bool = False,
+        threads: int | None = None,
+    ) -> Table:
+        """The `k` best items for each of `users`, or for every user. An unknown user gets the fallback list.
+
+        `only` and `exclude` filter the items. With `repeats`, a list may hold what its user already has.
+        """
+        events, lister = fitted = self._fitted
+        names, indices = (events.users.values, None) if users is None else _found(events.users, users)
+        if indices is not None:
+            _warn_unknown(names, indices, "user", "will get the fallback list")
+        queries = lister.user_queries(indices, repeats)
+        if events.rules.network:
+            themselves = events.own_items if users is None else events.items.find(names)
+            queries = queries._replace(barred=union(queries.barred, single_items(themselves)))
+        lists = self._top(fitted, queries, k, only, exclude, threads)
+        return _table(events, lists, names.alias("user_id"), events.items.values.alias("item_id"))
+
+    def recommend_for(
+        self,
+        items: SomeIds,
+        k: int = 10,
+        *,
+        only: SomeIds | None = None,
+        exclude: SomeIds | None = None,
+        repeats: bool = False,
+    ) -> Table:
+        """The `k` best items for a visitor with this basket. Unknown items in it are ignored, with a warning."""
+        events, _ = fitted = self._fitted
+        names, indices = _found(events.items, items)
+        _warn_unknown(names, indices, "item", "will be ignored in the basket")
+        basket = np.unique(indices[indices != NO_ID])
+        queries = item_queries(rows_from_pairs(np.zeros_like(basket), basket, 1), repeats)
+        return _table(
+            events, self._top(fitted, queries, k, only, exclude, 1), None, events.items.values.alias("item_id")
+        )
+
+    def similar(
+        self,
+        item: SomeIds | None = None,
+        k: int = 10,
+        *,
+        only: SomeIds | None = None,
+        exclude: SomeIds | None = None,
+        threads: int | None = None,
+    ) -> Table:
+        """For an item, several, or all of them: the list for a basket that holds only that item."""
+        events, _ = fitted = self._fitted
+        indices = np.arange(len(events.items)) if item is None else _known(events.items, item, "item")
+        lists = self._top(fitted, item_queries(single_items(indices)), k, only, exclude, threads)
+        return _table(
+            events, lists, events.items.at(indices).alias("query_item_id"), events.items.values.alias("item_id")
+        )
+
+    def audience(self, item: Id, k: int = 10, *, repeats: bool = False) -> Table:
+        """The `k` users who score an item highest, of those who could be offered it."""
+        events, lister = self._fitted
+        index = _one(events.items, item, "item")
+        name = events.items.values[index : index + 1].alias("item_id")
+        themselves = int(events.users.find(name)[0]) if events.rules.network else NO_ID
+        return _table(
+            events, lister.audience(index, k, repeats, themselves), name, events.users.values.alias("user_id")
+        )
+
+    def explain(self, user: Id, item: Id) -> Table:
+        """The items of a user's history that an item's score is owed to. Their `score`s sum to it.
+
+        A part that is owed to no history item has no `item_id`, and `source` names its origin.
+        """
+        events, lister = self._fitted
+        queries = lister.user_queries(np.array([_one(events.users, user, "user")]))
+        shares = lister.scorer.shares(queries, _one(events.items, item, "item"))
+        history = queries.profile.columns
+        table = pl.DataFrame(
+            {
+                "item_id": events.items.at(history).extend_constant(None, 1),
+                "score": np.append(shares.history, shares.popularity if len(history) else 0).astype(np.float32),
+                "source": ["history"] * len(history) + ["popularity"],
+                "degree": np.append(lister.graph.item_degrees[history], 0),
+            }
+        )
+        table = table.filter(pl.col("score") != 0).sort("score", "degree", descending=True, maintain_order=True)
+        ranks = pl.int_range(1, pl.len() + 1).alias("rank")
+        return handed_back(table.select("item_id", ranks, "score", "source"), events.from_pandas)
+
+    def read(self, source: Source, **options: object) -> Events:
+        """Read more events by the rules of this model's log, as `update` does, without taking them in."""
+        return read_more(source, ReadOptions(**options), self.events.rules.changed(rating_top=self.events.rating_top))
+
+    def update(self, source: Source, **options: object) -> Self:
+        """Take in more events, read by the same rules as the log. The result equals a fit to all of them."""
+        with _UPDATING:
+            later = self.read(source, **options)
+            if later.account.no_users:
+                raise InputError(later.account.no_users)
+            if len(later):
+                self._fitted = self._fit(self.events.extended(later))
+        return self
+
+    def save(self, path: PathLike) -> None:
+        """Write one file of arrays and JSON, which appears whole or not at all."""
+        saving.save(Path(path).expanduser(), self.events, self.method)
+
+    def _top(
+        self,
+        fitted: _Fitted,
+        queries: Queries,
+        k: int,
+        only: SomeIds | None,
+        exclude: SomeIds | None,
+        threads: int | None,
+    ) -> Lists:
+        eligible = _eligible(fitted.events.items, only, exclude)
+        return fitted.lister.top(queries, eligible, k, self.threads if threads is None else thread_count(threads))
+
+
+def load(path: PathLike, *, threads: int | None = None) -> Model:
+    """Open a saved model. A truncated, foreign or newer file raises `InputError`."""
+    return Model(*saving.restore(Path(path).expanduser()), threads)
+
+
+def _found(ids: Ids, asked: SomeIds) -> tuple[pl.Series, Indices]:
+    """The distinct ids asked for, spelled as the log has them, and their indices."""
+    names = asked_ids(id_list(asked) if isinstance(asked, os.PathLike) else asked)
+    indices = ids.find(names)
+    known = indices != NO_ID
+    if known.all():
+        names = ids.at(indices)
+    else:
+        _, spelled, names = alike([ids.values[:1], ids.at(indices[known]), names])
+        names = names.scatter(np.flatnonzero(known), spelled)
+    if len(names) > 1 and not (first := names.is_first_distinct()).all():
+        return names.filter(first), indices[first.to_numpy()]
+    return names, indices
+
+
+def _known(ids: Ids, asked: SomeIds, noun: str) -> Indices:
+    names, indices = _found(ids, asked)
+    if (indices == NO_ID).any():
+        unknown = names.filter(indices == NO_ID)[0]
+        raise InputError(f"The log has no {noun} {quoted(unknown)}. Its {noun}s are {listed(ids.values, _SHOWN_IDS)}")
+    return indices
+
+
+def _one(ids: Ids, asked: Id, noun: str) -> int:
+    indices = _known(ids, asked, noun)
+    if len(indices) != 1:
+        raise InputError(f"Give one {noun}, not {len(indices)}.")
+    return int(indices[0])
+
+
+def _warn_unknown(names: pl.Series, indices: Indices, noun: str, outcome: str, depth: int = 3) -> None:
+    if (indices == NO_ID).any():
+        unknown = names.filter(indices == NO_ID)
+        message = f"{counted(len(unknown), 'unknown ' + noun)} {outcome}: {listed(unknown, _SHOWN_IDS)}"
+        warnings.warn(message, UpwellWarning, stacklevel=depth)
+
+
+def _eligible(items: Ids, only: SomeIds | None, exclude: SomeIds | None) -> Flags | None:
+    if only is None and exclude is None:
+        return None
+    eligible = np.full(len(items), only is None)
+    for name, asked, allowed in (("only", only, True), ("exclude", exclude, False)):
+        if asked is not None:
+            names, indices = _found(items, asked)
+            eligible[indices[indices != NO_ID]] = allowed
+            if (indices == NO_ID).all():  # a few items that nobody has touched yet are no news
+                _warn_unknown(names, indices, "item", f"in `{name}`, and no known one", depth=5)
+    return eligible
+
+
+def _table(events: Events, lists: Lists, owners: pl.Series | None, entries: pl.Series) -> Table:
+    count, k = lists.entries.shape
+    filled = lists.entries.reshape(-1) >= 0
+    kept = slice(None) if filled.all() else filled
+    columns = [
+        entries.gather(lists.entries.reshape(-1)[kept].astype(np.uint32)),
+        pl.Series("rank", np.tile(np.arange(1, k + 1), count)[kept]),
+        pl.Series("score", lists.scores.reshape(-1)[kept]),
+        _SOURCES.gather(lists.personal.reshape(-1)[kept].astype(np.uint32)),
+    ]
+    if owners is not None:
+        columns.insert(0, owners.gather(np.repeat(np.arange(count, dtype=np.uint32), k)[kept]))
+    return handed_back(pl.DataFrame(columns), events.from_pandas)

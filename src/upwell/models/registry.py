@@ -1,0 +1,20 @@
+"""Every recommender, by the name that `--method` takes."""
+
+from typing import TYPE_CHECKING
+
+from upwell.declared import Registry
+
+if TYPE_CHECKING:
+    from upwell.models.base import Method
+
+RECOMMENDERS: "Registry[Method]" = Registry(
+    "method",
+    {
+        "hybrid": "upwell.models.diffusion.Hybrid",
+        "mass": "upwell.models.diffusion.Mass",
+        "heat": "upwell.models.diffusion.Heat",
+        "biased-heat": "upwell.models.diffusion.BiasedHeat",
+        "diffusion": "upwell.models.diffusion.Diffusion",
+        "popular": "upwell.models.popular.Popular",
+    },
+)

@@ -1,0 +1,87 @@
+"""Notes and progress bars on standard error."""
+
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+Advance = Callable[[float], None]
+
+# A library speaks only where a person is watching. The command line also writes its notes to logs.
+verbosity: Literal["quiet", "watched", "always"] = "watched"
+
+_DELAY_SECONDS = 0.5
+_INERT = {code: repr(chr(code))[1:-1] for code in (*range(0x20), *range(0x7F, 0xA0), *range(0x202A, 0x202F))}
+_one_bar = threading.Lock()
+
+
+def inert(text: str) -> str:
+    """The text with control characters spelled out, so that a terminal cannot act on them."""
+    return text.translate(_INERT)
+
+
+def say(message: str) -> None:
+    print("\n".join(map(inert, message.split("\n"))), file=sys.stderr, flush=True)
+
+
+def note(message: str) -> None:
+    if verbosity == "always" or _watched():
+        say(message)
+
+
+def _watched() -> bool:
+    return verbosity != "quiet" and ("ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty()))
+
+
+@contextmanager
+def task(description: str, total: float | None = None) -> Iterator[Advance]:
+    """Show a bar once the block has run for half a second. Work within another task shows none."""
+    if not (_watched() and _one_bar.acquire(blocking=False)):
+        yield lambda _: None
+        return
+    bar = _Bar(description, total)
+    try:
+        bar.start()
+        yield bar.advance
+    finally:
+        bar.finished.set()
+        bar.join()
+        _one_bar.release()
+
+
+class _Bar(threading.Thread):
+    def __init__(self, description: str, total: float | None) -> None:
+        super().__init__(daemon=True)
+        self.description, self.total, self.done = description, total, 0.0
+        self.finished = threading.Event()
+
+    def advance(self, amount: float) -> None:
+        self.done += amount
+
+    def run(self) -> None:
+        if self.finished.wait(_DELAY_SECONDS):
+            return
+        with _display() as display:
+            bar = display.add_task(inert(self.description), total=self.total)
+            while not self.finished.wait(0.1):
+                display.update(bar, completed=self.done, refresh=True)
+
+
+def _display() -> "Progress":
+    from rich import progress
+    from rich.console import Console
+
+    return progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeElapsedColumn(),
+        console=Console(stderr=True),
+        auto_refresh=False,
+        transient=True,
+        redirect_stdout=False,
+    )

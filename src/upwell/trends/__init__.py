@@ -1,0 +1,1 @@
+"""Forecasts of what people will take up next."""
