@@ -1,5 +1,7 @@
 """`fit`: picks a recommender and its parameters for a log."""
 
+from typing import Any
+
 from upwell.data.reading import Source, read
 from upwell.declared import split_spec
 from upwell.errors import InputError, quoted
@@ -24,7 +26,7 @@ def named_method(method: str | Method) -> Method | None:
     return None if name == AUTO else RECOMMENDERS.parse(method)
 
 
-def fit(source: Source, method: str | Method = AUTO, *, threads: int | None = None, **options: object) -> Model:
+def fit(source: Source, method: str | Method = AUTO, *, threads: int | None = None, **options: Any) -> Model:
     """Fit a recommender to a log. `source` and the further options are those of `upwell.read`.
 
     `method` is a name with any parameters, such as "hybrid:lam=0.4", or an object such as `upwell.Hybrid(lam=0.4)`.

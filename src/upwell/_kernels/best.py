@@ -9,24 +9,30 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numba import types
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from upwell._kernels.jit import helper
-from upwell._kernels.sparse import Codes, Doubles, Indices, Rows, Singles, row
+from upwell._kernels.jit import helper, intrinsic
+from upwell._kernels.sparse import Codes, Indices, Rows, Singles, row, take, take_values
 
 Keys = NDArray[np.int64]
 
 _JUST_BELOW = np.float32(1 - 2**-21)
+_SHORT = 64
 
 
 class Queries(NamedTuple):
     """Whom to score: users, baskets or single items."""
 
     profile: Rows  # the items that each starts from
-    weights: Doubles  # one positive weight for each entry of the profile
+    weights: Singles  # one positive weight for each entry of the profile
     barred: Rows  # further items that each must not get
     repeats: bool  # whether a query may get the items of its profile
+
+    def take(self, chosen: Indices) -> "Queries":
+        """The chosen queries, where -1 gives an empty one."""
+        profile = take(self.profile, chosen)
+        weights = take_values(self.profile, self.weights, chosen, len(profile.columns))
+        return Queries(profile, weights, take(self.barred, chosen), self.repeats)
 
 
 class Best(NamedTuple):
@@ -80,6 +86,11 @@ def offer(best: Best, barred: Rows, query: int, item: int, score: float) -> None
 @helper
 def _replace_least(heap: Keys, key: np.int64) -> None:
     place, last = 1, len(heap) - 1
+    if last <= _SHORT:  # a sorted row is a heap too, and stays sorted without one branch
+        for spot in range(1, last):
+            heap[spot] = max(heap[spot], min(heap[spot + 1], key))
+        heap[last] = max(heap[last], key)
+        return
     while 2 * place <= last:
         child = 2 * place
         child += heap[min(child + 1, last)] < heap[child]

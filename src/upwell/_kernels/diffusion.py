@@ -12,13 +12,14 @@ import numpy as np
 from upwell import progress
 from upwell._kernels import tiles, walk
 from upwell._kernels.best import Best, Queries, Ranked, new_best, precedence_of, ranked
-from upwell._kernels.sparse import Doubles, Flags, Indices, Rows, row_sums, take
+from upwell._kernels.sparse import Doubles, Flags, Indices, Rows, row_maxima, row_sums
 from upwell._kernels.threads import share_out
 
 # Rough costs, in links reached by the walk.
-_TILE_COST_PER_LINK = 0.6
-_TILE_COST_PER_QUERY = 3.0
-_BUILD_COST = 0.5
+_TILE_COST_PER_LINK = 2.0
+_TILE_COST_PER_QUERY = 10.0
+_SPARSE_BUILD_COST = 3.0
+_DENSE_BUILD_COST = 0.4
 _WALK_TASK_COST = 2e6
 
 _DEGREE_BAND = 4
@@ -45,7 +46,7 @@ class Diffuser:
         walk_costs, tiled = self._route(queries.profile, items)
         # Tiled queries go first, by length, so that the CPU can predict their loops.
         arrangement = np.lexsort((-queries.profile.lengths, ~tiled))
-        queries, split = _rearranged(queries, arrangement), int(tiled.sum())
+        queries, split = queries.take(arrangement), int(tiled.sum())
         with progress.task("Scoring", total=len(tiled)) as advance:
             if split:
                 self._tile(queries, split, self._columns(items, target), best, threads, advance)
@@ -63,25 +64,24 @@ class Diffuser:
         walk_costs = np.minimum(row_sums(profile, self._reach), len(self.network.by_user.columns))
         tile_count = len(items) / (tiles.LANES * tiles.STRIPS) + 1
         savings = walk_costs - tile_count * (_TILE_COST_PER_LINK * profile.lengths + _TILE_COST_PER_QUERY)
-        worth_building = savings[savings > 0].sum() > _BUILD_COST * self._reach[items].sum()
+        reach = self._reach[items]
+        building = np.minimum(_SPARSE_BUILD_COST * reach, _DENSE_BUILD_COST * reach + len(self.order) / 2)
+        worth_building = savings[savings > 0].sum() > building.sum()
         return walk_costs, (savings > 0) & worth_building
 
     def _columns(self, items: Indices, target: Doubles) -> tiles.Columns:
-        """Popular items first, to raise the floors early. Items with a user in common share rows, so they go together."""
-        by_user, by_item, _ = self.network
-        busiest = by_user.lengths << 32 | np.arange(by_user.height)
-        linked = np.flatnonzero(by_item.lengths)
-        busiest_user = np.maximum.reduceat(busiest.take(by_item.columns), by_item.starts[linked])
+        """Popular items first, to raise the floors early, and together if a busy user makes them share rows."""
+        by_user, by_item = self.network.by_user, self.network.by_item
+        busiest_user = row_maxima(by_item, by_user.lengths << 32 | np.arange(by_user.height))[items]
         degrees = by_item.lengths[items]
         bands = np.floor(np.emath.logn(_DEGREE_BAND, degrees))
-        order = np.lexsort((-degrees, -busiest_user[np.searchsorted(linked, items)], -bands))
+        order = np.lexsort((-degrees, -busiest_user, -bands))
         return tiles.columns_of(items[order], target)
 
     def _tile(
         self, queries: Queries, count: int, columns: tiles.Columns, best: Best, threads: int, advance: progress.Advance
     ) -> None:
         strips = len(columns.target)
-        rough_weights = queries.weights.astype(np.float32)
 
         def worker(tasks: Iterator[tuple[int, int]]) -> None:
             tile, shortlist = tiles.new_tile(self.network), tiles.new_shortlist(count)
@@ -89,12 +89,12 @@ class Diffuser:
                 while first < last:
                     built = tiles.build(self.network, columns, first, last, queries.repeats, tile)
                     items = columns.items[first * tiles.LANES : (first + built) * tiles.LANES]
-                    tiles.scan(tile, items, queries, rough_weights, shortlist, best)
+                    tiles.scan(tile, items, queries, shortlist, best)
                     advance(count * built / strips)
                     first += built
 
         # The first tiles are narrow, because nothing can be skipped until the floors have risen.
-        edges = [edge for edge in (0, 2, 4, 8, *range(tiles.STRIPS, strips, tiles.STRIPS)) if edge < strips]
+        edges = [edge for edge in (0, 2, 4, 8, 16, *range(tiles.STRIPS, strips, tiles.STRIPS)) if edge < strips]
         share_out(list(pairwise([*edges, strips])), worker, threads)
 
     def _walk(
@@ -115,8 +115,3 @@ class Diffuser:
 
         edges = np.flatnonzero(np.diff(np.cumsum(costs) // _WALK_TASK_COST, prepend=-1))
         share_out(list(pairwise([*edges.tolist(), len(costs)])), worker, threads)
-
-
-def _rearranged(queries: Queries, arrangement: Indices) -> Queries:
-    profile, places = take(queries.profile, arrangement)
-    return Queries(profile, queries.weights.take(places), take(queries.barred, arrangement)[0], queries.repeats)

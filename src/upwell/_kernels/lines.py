@@ -10,8 +10,10 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import models, register_model
 from numpy.typing import DTypeLike, NDArray
+
+from upwell._kernels.jit import intrinsic
 
 LINE_BYTES = 64
 
@@ -23,14 +25,14 @@ def table(rows: int, dtype: DTypeLike) -> NDArray[Any]:
     return aligned.view(dtype).reshape(rows, LINE_BYTES // np.dtype(dtype).itemsize)
 
 
-class Line(types.Type):
+class Line(types.Type):  # type: ignore[misc]
     def __init__(self, dtype: Any) -> None:
         self.dtype, self.lanes = dtype, LINE_BYTES * 8 // dtype.bitwidth
         super().__init__(f"Line({dtype})")
 
 
 @register_model(Line)
-class _LineModel(models.PrimitiveModel):
+class _LineModel(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, line: Line) -> None:
         super().__init__(manager, line, ir.VectorType(manager.lookup(line.dtype).get_value_type(), line.lanes))
 
@@ -106,6 +108,32 @@ def keep(_: Any, line: Any, lanes: Any) -> Any:
         return builder.select(mask, args[0], args[0].type(None))
 
     return line(line, types.int64), emit
+
+
+@intrinsic
+def low_halves(_: Any, line: Any) -> Any:
+    """The singles whose upper 16 bits are the lower 16 bits of this line's."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        whole = ir.VectorType(ir.IntType(32), line.lanes)
+        return builder.bitcast(builder.shl(builder.bitcast(args[0], whole), whole([16] * line.lanes)), args[0].type)
+
+    return line(line), emit
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Ask the CPU to bring array[index] near. An index out of range does no harm."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        data, flag = context.make_array(array)(context, builder, args[0]).data, ir.IntType(32)
+        address = _address(context, builder, signature, args) if array.ndim == 2 else builder.gep(data, [args[1]])
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, flag, flag, flag])
+        read, second_level, not_code = flag(0), flag(2), flag(1)
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [builder.bitcast(address, cgutils.voidptr_t), read, second_level, not_code])
+
+    return types.void(array, types.int64), emit
 
 
 @intrinsic

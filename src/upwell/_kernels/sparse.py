@@ -1,6 +1,6 @@
 """The pattern of a sparse matrix, row by row."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,7 @@ Codes = NDArray[np.uint32]  # unsigned, so that Numba adds no check for a negati
 Doubles = NDArray[np.float64]
 Singles = NDArray[np.float32]
 Flags = NDArray[np.bool_]
+Values = TypeVar("Values", Codes, Singles)
 
 
 class Rows(NamedTuple):
@@ -66,13 +67,29 @@ def subset(rows: Rows, kept: Flags) -> Rows:
     return Rows(starts_of(kept)[rows.starts], rows.columns[kept])
 
 
-def take(rows: Rows, chosen: Indices) -> tuple[Rows, Indices]:
-    """The chosen rows, where -1 gives an empty one, and the place in `rows` of each of their entries."""
+def take(rows: Rows, chosen: Indices) -> Rows:
+    """The chosen rows, where -1 gives an empty one."""
     lengths = np.where(chosen < 0, 0, rows.starts[chosen + 1] - rows.starts[chosen])
     starts = starts_of(lengths)
-    places = np.repeat(rows.starts[chosen] - starts[:-1], lengths)
-    places += np.arange(len(places))
-    return Rows(starts, rows.columns.take(places)), places
+    return Rows(starts, take_values(rows, rows.columns, chosen, starts[-1]))
+
+
+def take_values(rows: Rows, values: Values, chosen: Indices, count: int) -> Values:
+    """The `count` values of the chosen rows' entries. Each value has 32 bits."""
+    out = np.empty(count, np.uint32)
+    _copy_rows(rows, values.view(np.uint32), chosen, out)
+    return cast(Values, out.view(values.dtype))
+
+
+@kernel
+def _copy_rows(rows: Rows, values: Codes, chosen: Indices, out: Codes) -> None:
+    start = 0
+    for index in chosen:
+        if index >= 0:
+            source, target = span(rows, values, index), out[start:]
+            for entry in range(len(source)):
+                target[entry] = source[entry]
+            start += len(source)
 
 
 def union(first: Rows, second: Rows) -> Rows:
@@ -114,3 +131,17 @@ def _row_sums(rows: Rows, by_column: Doubles, out: Doubles) -> None:
         for column in row(rows, index):
             total += by_column[column]
         out[index] = total
+
+
+def row_maxima(rows: Rows, by_column: Indices) -> Indices:
+    """Each row's greatest value, or 0 if it is empty."""
+    maxima = np.zeros(rows.height, np.int64)
+    _row_maxima(rows, by_column, maxima)
+    return maxima
+
+
+@kernel
+def _row_maxima(rows: Rows, by_column: Indices, out: Indices) -> None:
+    for index in range(len(out)):
+        for column in row(rows, index):
+            out[index] = max(out[index], by_column[column])

@@ -1,12 +1,12 @@
 """Diffusion for many queries at once. The item-by-item matrix W is never held whole.
 
-A strip is 8 columns of W, so that each of its rows is one line of doubles. A tile is up to 16 strips.
-`build` makes a tile, and notes for each row the greatest value in each strip: one line of singles.
-`scan` sums those ceilings over a query's items, which bounds 128 scores at once, and works out exact
+A strip is 8 columns of W, so that each of its rows is one line of doubles. A tile is up to 32 strips.
+`build` makes a tile, and notes for each row the greatest value in each strip, rounded up to 16 bits: one line
+of ceilings. `scan` sums those over a query's items, which bounds 256 scores at once, and works out exact
 scores only in the strips where the bound passes the query's k-th best so far.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
@@ -19,8 +19,9 @@ from upwell._kernels.sparse import Codes, Doubles, Indices, Singles, row, span
 from upwell._kernels.walk import Network
 
 LANES = 8
-STRIPS = 16
+STRIPS = 32
 
+_AHEAD = 4
 _POOL_LINES = 1 << 20
 _ROUNDING = np.float32(2**-22)  # more than one step of a single-precision sum can lose
 
@@ -33,14 +34,15 @@ class Columns(NamedTuple):
 
 
 class Tile(NamedTuple):
-    """A strip stores only the rows that it touches. The others point at line 0 of the pool, which stays zero."""
+    """A strip stores only the rows that it touches. Line 0 of the pool stays zero, and stands for the others."""
 
     pool: Doubles
-    slots: Codes  # [strip, row]: the line of the pool that holds it
     owners: Codes  # the row of each line of the pool
-    ends: Indices  # strip `s` owns the lines from ends[s] up to ends[s + 1]
-    ceilings: Singles  # [row, strip]
-    lanes: NDArray[np.uint8]  # by user, while a strip is built: which of its items they link to
+    ends: Indices  # strip `s` has the lines from ends[s] up to ends[s + 1]
+    ceilings: Singles  # by row: strips 0 to 15 in the lanes' low halves, and 16 to 31 in their high halves
+    halves: NDArray[np.uint16]  # the same memory
+    slots: Codes  # by row, for the one strip in hand: its line of the pool
+    lanes: NDArray[np.uint8]  # by user, for the one strip in hand: which of its items they link to
     users: Codes
 
 
@@ -48,7 +50,7 @@ class Shortlist(NamedTuple):
     """One thread's memory for a scan."""
 
     queries: Codes
-    strips: NDArray[np.uint16]  # beside `queries`: a bit for each strip that may improve the list
+    strips: Codes  # beside `queries`: a bit for each strip that may improve the list
     chosen: Codes
     scores: Doubles
 
@@ -62,54 +64,50 @@ def columns_of(items: Indices, target: Doubles) -> Columns:
 def new_tile(network: Network) -> Tile:
     users, items = network.by_user.height, network.by_item.height
     size = min(STRIPS * items, max(2 * items, _POOL_LINES)) + 2
+    ceilings = lines.table(items, np.float32)
     return Tile(
         pool=lines.table(size, np.float64),
-        slots=np.zeros((STRIPS, items), np.uint32),
         owners=np.empty(size, np.uint32),
         ends=np.ones(STRIPS + 1, np.int64),
-        ceilings=lines.table(items, np.float32),
+        ceilings=ceilings,
+        halves=ceilings.view(np.uint16),
+        slots=np.zeros(items, np.uint32),
         lanes=np.zeros(users, np.uint8),
         users=np.empty(users + 1, np.uint32),
     )
 
 
 def new_shortlist(queries: int) -> Shortlist:
-    places, chosen = np.empty((2, queries + 1), np.uint32)
-    return Shortlist(places, np.empty(queries + 1, np.uint16), chosen, lines.table(1, np.float64))
+    places, strips, chosen = np.empty((3, queries + 1), np.uint32)
+    return Shortlist(places, strips, chosen, lines.table(1, np.float64))
 
 
 @kernel
 def build(network: Network, columns: Columns, first: int, last: int, repeats: bool, tile: Tile) -> int:
     """Replace the tile with the strips from `first` towards `last`. Returns how many had room."""
-    _clear(tile)
-    count = 0
-    while count < min(STRIPS, last - first) and tile.ends[count] + len(tile.ceilings) < len(tile.pool):
+    pool, count = tile.pool, 0
+    for item in range(len(tile.ceilings)):
+        lines.store(tile.ceilings, item, lines.zeros(tile.ceilings))
+    while count < min(STRIPS, last - first) and tile.ends[count] + len(tile.slots) < len(pool):
         items = columns.items[(first + count) * LANES :][:LANES]
-        _build_strip(network, items, lines.load(columns.target, first + count), count, tile)
+        _sum_strip(network, items, lines.load(columns.target, first + count), count, tile)
         if not repeats:  # sinks an item's score for exactly the queries that hold it
             for lane in range(len(items)):
-                tile.pool[tile.slots[count, items[lane]], lane] = -np.inf
-        for line in range(tile.ends[count], tile.ends[count + 1]):
-            tile.ceilings[tile.owners[line], count] = max(0.0, lines.largest(lines.load(tile.pool, line)))
+                pool[tile.slots[items[lane]], lane] = -np.inf
+        half = np.uint64(count % 16 * 2 + count // 16)
+        for line in range(np.uint64(tile.ends[count]), np.uint64(tile.ends[count + 1])):
+            item = tile.owners[line]
+            values = lines.scale(lines.load(pool, line), network.source[item])
+            lines.store(pool, line, values)
+            tile.halves[item, half] = (np.float32(max(0.0, lines.largest(values))).view(np.uint32) + 0xFFFF) >> 16
+            tile.slots[item] = 0
         count += 1
-    tile.ends[count:] = tile.ends[count]
     return count
 
 
 @helper
-def _clear(tile: Tile) -> None:
-    for strip in range(STRIPS):
-        slots = tile.slots[strip]
-        for line in range(tile.ends[strip], tile.ends[strip + 1]):
-            lines.store(tile.pool, line, lines.zeros(tile.pool))
-            slots[tile.owners[line]] = 0
-    for item in range(len(tile.ceilings)):
-        lines.store(tile.ceilings, item, lines.zeros(tile.ceilings))
-
-
-@helper
-def _build_strip(network: Network, items: Codes, target: lines.Line, strip: int, tile: Tile) -> None:
-    pool, slots, owners, lanes = tile.pool, tile.slots[strip], tile.owners, tile.lanes
+def _sum_strip(network: Network, items: Codes, target: lines.Line, strip: int, tile: Tile) -> None:
+    pool, slots, owners, lanes = tile.pool, tile.slots, tile.owners, tile.lanes
     reached = work = 0
     for lane in range(len(items)):
         for user in row(network.by_item, items[lane]):
@@ -122,6 +120,7 @@ def _build_strip(network: Network, items: Codes, target: lines.Line, strip: int,
     if dense:
         for item in range(len(slots)):
             slots[item], owners[free] = free, item
+            lines.store(pool, free, lines.zeros(pool))
             free += np.uint64(1)
     for user in tile.users[:reached]:
         addend = lines.keep(lines.scale(target, network.user_weights[user]), lanes[user])
@@ -131,29 +130,31 @@ def _build_strip(network: Network, items: Codes, target: lines.Line, strip: int,
                 lines.store(pool, start + item, lines.add(lines.load(pool, start + item), addend))
         else:
             for item in row(network.by_user, user):
-                new = np.uint64(slots[item] == 0)  # arithmetic, since a branch here cannot be predicted
-                line = slots[item] + new * free
+                old = slots[item]
+                new = np.uint64(old == 0)  # arithmetic, since a branch here cannot be predicted
+                line = old + new * free
                 slots[item], owners[free] = line, item
                 free += new
-                lines.store(pool, line, lines.add(lines.load(pool, line), addend))
+                lines.store(pool, line, lines.add(lines.load(pool, old), addend))
     tile.ends[strip + 1] = free
 
 
 @helper
-def _bounds(ceilings: Singles, items: Codes, weights: Singles) -> lines.Line:
-    """Σ weights[j] · ceilings[items[j]], in two sums that do not wait for each other."""
-    even = odd = lines.zeros(ceilings)
-    for pair in range(len(items) >> 1):
-        even = lines.add(even, lines.scale(lines.load(ceilings, items[2 * pair]), weights[2 * pair]))
-        odd = lines.add(odd, lines.scale(lines.load(ceilings, items[2 * pair + 1]), weights[2 * pair + 1]))
-    if len(items) & 1:
-        even = lines.add(even, lines.scale(lines.load(ceilings, items[-1]), weights[-1]))
-    return lines.add(even, odd)
+def _promising_strips(ceilings: Singles, items: Codes, weights: Singles, floor: float) -> Any:
+    """A bit for each strip in which Σ weights[j] · ceilings[items[j]] passes the floor."""
+    low = high = lines.zeros(ceilings)
+    for entry in range(len(items)):
+        both = lines.load(ceilings, items[entry])
+        low = lines.add(low, lines.scale(lines.low_halves(both), weights[entry]))
+        high = lines.add(high, lines.scale(both, weights[entry]))  # the low halves only raise it a little
+    margin = np.float32(1) + np.float32(len(items) + 4) * _ROUNDING
+    return lines.above(lines.scale(low, margin), floor) | lines.above(lines.scale(high, margin), floor) << 16
 
 
 @helper
-def strip_scores(pool: Doubles, slots: Codes, items: Codes, weights: Doubles) -> lines.Line:
-    """As `_bounds`, for the rows of one strip."""
+def strip_scores(tile: Tile, items: Codes, weights: Singles) -> Any:
+    """Σ weights[j] · strip[items[j]] for the strip in hand, in two sums that do not wait for each other."""
+    pool, slots = tile.pool, tile.slots
     even = odd = lines.zeros(pool)
     for pair in range(len(items) >> 1):
         even = lines.add(even, lines.scale(lines.load(pool, slots[items[2 * pair]]), weights[2 * pair]))
@@ -163,15 +164,26 @@ def strip_scores(pool: Doubles, slots: Codes, items: Codes, weights: Doubles) ->
     return lines.add(even, odd)
 
 
+@helper
+def take_strip(tile: Tile, strip: int) -> None:
+    for line in range(np.uint64(tile.ends[strip]), np.uint64(tile.ends[strip + 1])):
+        tile.slots[tile.owners[line]] = line
+        lines.prefetch(tile.pool, line)
+
+
+@helper
+def drop_strip(tile: Tile, strip: int) -> None:
+    for item in tile.owners[tile.ends[strip] : tile.ends[strip + 1]]:
+        tile.slots[item] = 0
+
+
 @kernel
-def scan(tile: Tile, items: Codes, queries: Queries, rough_weights: Singles, short: Shortlist, best: Best) -> None:
+def scan(tile: Tile, items: Codes, queries: Queries, short: Shortlist, best: Best) -> None:
     """Offer the tile's items to as many of the first queries as the shortlist was made for."""
-    listed = 0
+    profile, listed = queries.profile, 0
     for query in range(len(short.queries) - 1):
-        profile = row(queries.profile, query)
-        bounds = _bounds(tile.ceilings, profile, span(queries.profile, rough_weights, query))
-        margin = np.float32(1) + np.float32(len(profile) + 4) * _ROUNDING
-        passed = lines.above(lines.scale(bounds, margin), best.floors[query])
+        weights = span(profile, queries.weights, query)
+        passed = _promising_strips(tile.ceilings, row(profile, query), weights, best.floors[query])
         short.queries[listed], short.strips[listed] = query, passed
         listed += passed != 0
     for strip in range(-(-len(items) // LANES)):
@@ -179,12 +191,17 @@ def scan(tile: Tile, items: Codes, queries: Queries, rough_weights: Singles, sho
         for place in range(listed):
             short.chosen[chosen] = short.queries[place]
             chosen += short.strips[place] >> strip & 1
-        for query in short.chosen[:chosen]:
-            weights = span(queries.profile, queries.weights, query)
-            scores = strip_scores(tile.pool, tile.slots[strip], row(queries.profile, query), weights)
+        take_strip(tile, strip)
+        for place in range(chosen):
+            query, coming = short.chosen[place], profile.starts[short.chosen[min(place + _AHEAD, chosen - 1)]]
+            for entry in (coming, coming + 16):
+                lines.prefetch(profile.columns, entry)
+                lines.prefetch(queries.weights, entry)
+            scores = strip_scores(tile, row(profile, query), span(profile, queries.weights, query))
             lanes = lines.above(scores, best.floors[query])
             lines.store(short.scores, 0, scores)
             while lanes:
                 lane = trailing_zeros(lanes)
                 lanes &= lanes - 1
                 offer(best, queries.barred, query, items[strip * LANES + lane], short.scores[0, lane])
+        drop_strip(tile, strip)

@@ -3,21 +3,22 @@
 Its cost follows the links that it reaches, not the size of the catalogue.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from upwell._kernels.best import Best, Queries, offer
 from upwell._kernels.jit import helper, kernel
-from upwell._kernels.sparse import Codes, Doubles, Rows, row, span
+from upwell._kernels.sparse import Codes, Doubles, Rows, Singles, row, span
 
 
 class Network(NamedTuple):
-    """The links of a block of users, both ways round. It defines W = Rᵀ · diag(user_weights) · R."""
+    """The links of a block of users, both ways round. It defines W = diag(source) · Rᵀ · diag(user_weights) · R."""
 
     by_user: Rows
     by_item: Rows
     user_weights: Doubles
+    source: Doubles
 
 
 class Scratch(NamedTuple):
@@ -37,17 +38,17 @@ def new_scratch(network: Network) -> Scratch:
 def column(network: Network, item: int) -> Doubles:
     """W[:, item]"""
     scratch = new_scratch(network)
-    _spread(network, np.array([item], np.uint32), np.ones(1), scratch)
-    return scratch.item_sums
+    _spread(network, np.array([item], np.uint32), np.ones(1, np.float32), scratch)
+    return scratch.item_sums * network.source / float(network.source[item])  # W is symmetric but for the source
 
 
 @kernel
-def _spread(network: Network, profile: Codes, weights: Doubles, scratch: Scratch) -> int:
+def _spread(network: Network, profile: Codes, weights: Singles, scratch: Scratch) -> int:
     """Add profile · W to the item sums. Returns how many items it listed, or -1 if it reached too many to list."""
     user_sums, item_sums, users, items = scratch
     reached = 0
     for entry in range(len(profile)):
-        weight = weights[entry]
+        weight = weights[entry] * network.source[profile[entry]]
         for user in row(network.by_item, profile[entry]):
             users[reached] = user
             reached += user_sums[user] == 0
@@ -71,7 +72,7 @@ def _spread(network: Network, profile: Codes, weights: Doubles, scratch: Scratch
 
 
 @helper
-def _collect(item_sums: Doubles, target: Doubles, item: int, queries: Queries, query: int, best: Best) -> None:
+def _collect(item_sums: Doubles, target: Doubles, item: Any, queries: Queries, query: int, best: Best) -> None:
     score = item_sums[item] * target[item]
     item_sums[item] = 0
     if score > best.floors[query]:

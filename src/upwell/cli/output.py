@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Iterable
+from itertools import takewhile
 from pathlib import Path
 
 import polars as pl
@@ -20,10 +21,10 @@ _PIPED_ROWS = 100_000
 
 def check_target(path: Path, inputs: Iterable[files.PathLike | None]) -> None:
     """Refuse, before any work, a file that cannot be written or that the command also reads."""
-    if os.path.isdir(path) or not os.path.isdir(path.parent):
-        raise InputError(
-            f"{path}: cannot be written, since {'it is a folder' if os.path.isdir(path) else 'its folder does not exist'}."
-        )
+    if os.path.isdir(path):
+        raise InputError(f"{path} is a folder. Name a file to write.")
+    if not os.path.isdir(path.parent):
+        raise InputError(f"{path}: its folder does not exist.")
     if os.path.exists(path):
         given = files.expand(name for name in inputs if name is not None)
         if any(name != files.STANDARD_INPUT and path.samefile(name) for name in given):
@@ -70,12 +71,16 @@ def show(table: pl.DataFrame) -> None:
     from rich.text import Text
 
     shown = table if len(table) <= _WHOLE_UP_TO else table.head(_PREVIEW_ROWS)
+    # Whom a single list is for goes above it, which leaves the width to the titles.
+    shared = list(takewhile(lambda name: table[name].n_unique() == 1, table.columns)) if len(table) > 1 else []
+    heading = "   ".join(f"{name}: {_cell(table[name][0])}" for name in shared)
+    shown = shown.drop(shared)
     drawn = Table(box=box.SIMPLE_HEAD, show_edge=False)
-    for name, dtype in table.schema.items():
+    for name, dtype in shown.schema.items():
         drawn.add_column(name, justify="right" if dtype.is_numeric() else "left", overflow="fold")
     for row in shown.rows():
         drawn.add_row(*(Text(_cell(value)) for value in row))
-    Console().print(drawn)
+    Console().print(*([Text(heading)] if shared else []), drawn)
     if len(shown) < len(table):
         progress.say(
             f"These are the first {len(shown)} of {len(table):,} rows. Add -o FILE, or a pipe, to get them all."

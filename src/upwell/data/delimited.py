@@ -123,8 +123,7 @@ def _choose(name: str, sample: bytes, given: Collection[str]) -> tuple[str, Layo
 
 def text_sheet(name: str, data: bytes, given: Collection[str]) -> Sheet:
     """`data` is UTF-8."""
-    if b"\r" in data:
-        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    data = re.sub(rb"\r(?!\n)", b"\n", data)
     sample = b"".join(islice(io.BytesIO(data), _SAMPLE_LINES))
     if decoded(name, sample).count("\0") > len(sample) / 8:
         raise InputError(f"{name}: this is not UTF-8 text. If it is text, try --encoding utf-16-le.")

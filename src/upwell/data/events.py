@@ -30,7 +30,7 @@ _COVERED = 0.999
 
 def scale_top(ratings: Amounts) -> float | None:
     """The smallest usual top of a scale that covers nearly all the ratings."""
-    allowed = (1 - _COVERED) * np.count_nonzero(ratings == ratings) + 1e-9  # noqa: PLR0124
+    allowed = (1 - _COVERED) * np.count_nonzero(~np.isnan(ratings)) + 1e-9
     return next((float(top) for top in _SCALE_TOPS if np.count_nonzero(ratings > top) <= allowed), None)
 
 
@@ -135,26 +135,21 @@ class Events:
         return handed_back(table, self.from_pandas)
 
     def _summary(self) -> list[str]:
-        sizes = f"{counted(len(self), 'event')} of {counted(len(self.users), 'user')} and {counted(len(self.items), 'item')}"
-        period = (
-            f", from {spelled(self.period[0])} to {spelled(self.period[1])} UTC" if self.period else ", with no times"
-        )
+        kept = f"{counted(len(self), 'event')} of {counted(len(self.users), 'user')}"
+        kept += f" and {counted(len(self.items), 'item')}"
+        kept += f", from {spelled(self.period[0])} to {spelled(self.period[1])} UTC" if self.period else ", no times"
         notes = []
         if guests := np.count_nonzero(self.user == NO_ID):
             notes.append(f"{guests:,} with no user")
         if self.rating is not None:
-            least = self.rules.min_rating
-            rule = (
-                f"under {least:g}"
-                if least is not None
-                else f"{LINK_SHARE * (top := self.rating_top or 0):g} or less of {top:g}"
-            )
-            notes.append(f"{np.count_nonzero(self.dislikes(self.rating)):,} dislikes (rated {rule})")
+            least, top = self.rules.min_rating, self.rating_top or 0
+            rule = f"{LINK_SHARE * top:g} or less of {top:g}" if least is None else f"under {least:g}"
+            notes.append(f"{counted(int(self.dislikes(self.rating).sum()), 'dislike')} (rated {rule})")
         if self.quantity is not None and (returns := np.count_nonzero(self.quantity < 0)):
             notes.append(counted(int(returns), "return"))
-        if self.time is not None and self.clock is not None and (strays := np.count_nonzero(self.time != self.clock)):
+        if self.clock is not None and (strays := np.count_nonzero(self.time != self.clock)):
             notes.append(f"{strays:,} with a stray time, which is ignored")
-        return [f"  kept: {sizes}{period}", *([f"  among them: {', '.join(notes)}"] if notes else [])]
+        return [f"  kept: {kept}", *([f"  among them: {', '.join(notes)}"] if notes else [])]
 
 
 def joined(parts: Sequence[Events]) -> Events:

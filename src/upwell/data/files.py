@@ -33,7 +33,7 @@ _WORKBOOK_SAMPLE_ROWS = 200
 def expand(patterns: Iterable[PathLike]) -> list[str]:
     """The files that paths and globs name, each once."""
     paths: dict[str, str] = {}
-    for pattern in map(os.path.expanduser, map(os.fspath, patterns)):
+    for pattern in (os.path.expanduser(pattern) for pattern in patterns):
         if os.path.isdir(pattern):
             raise InputError(
                 f"{pattern} is a folder. Name the files in it, such as '{os.path.join(pattern, '*.csv')}'."

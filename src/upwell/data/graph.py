@@ -8,7 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from upwell._kernels.pairs import pair_order
-from upwell._kernels.sparse import Doubles, Flags, Indices, Rows, empty_rows, rows_from_pairs, subset, transpose
+from upwell._kernels.sparse import (
+    Doubles,
+    Flags,
+    Indices,
+    Rows,
+    Singles,
+    empty_rows,
+    rows_from_pairs,
+    subset,
+    transpose,
+)
 from upwell.data.events import Events
 from upwell.data.ids import NO_ID
 from upwell.data.times import NO_TIME, Times
@@ -25,7 +35,7 @@ class Graph:
     returned: Rows  # seen, and so offered again only with repeats
     barred: Rows  # disliked, or a self-link in a network: never offered
     times: Times | None = None  # by link: its first event
-    strengths: Doubles | None = None  # by link, where weights were asked for
+    strengths: Singles | None = None  # by link, where weights were asked for
 
     @cached_property
     def item_degrees(self) -> Indices:
@@ -54,7 +64,7 @@ class Graph:
             if amounts is not None:
                 cancelled |= pairs.total(amounts) <= _CANCELLED * pairs.total(np.abs(amounts))
         linked = ~(barred | cancelled)
-        strengths = None if events.weight is None else np.log2(1 + pairs.total(events.weight)[linked])
+        strengths = None if events.weight is None else _strengths(pairs.total(events.weight)[linked])
         return Graph(
             n_items=len(events.items),
             links=_only(pattern, linked),
@@ -63,6 +73,11 @@ class Graph:
             times=None if times is None else times[linked],
             strengths=strengths,
         )
+
+
+def _strengths(weights: Doubles) -> Singles:
+    """log2(1 + weight): 1 stays 1, and no huge weight drowns the rest of its user's history."""
+    return np.asarray(np.log2(1 + weights.clip(1e-9, 1e18)), np.float32)
 
 
 def _only(pattern: Rows, kept: Flags) -> Rows:
@@ -99,7 +114,7 @@ class _Pairs:
 
     def earliest(self, times: Times) -> Times:
         # Taking one away wraps NO_TIME round to the greatest value, so that any real time wins.
-        return self._reduced(np.minimum, times[self.order] - 1) + 1
+        return np.asarray(self._reduced(np.minimum, times[self.order] - 1) + 1)
 
     def latest(self, ratings: Doubles, times: Times | None) -> Doubles:
         """The last rating, or NaN if there is none. Of those given at one moment, the lowest."""

@@ -4,6 +4,7 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -45,18 +46,23 @@ class Ids:
         return self._index.get(stem, NO_ID) if stem.lstrip("-").isdecimal() else NO_ID
 
     def at(self, indices: NDArray[np.integer]) -> pl.Series:
-        return self.values.gather(indices)
+        return picked(self.values, indices)
 
     def compacted(self, codes: IdCodes) -> tuple["Ids", IdCodes]:
         """Only the ids that `codes` use, and the codes for those."""
         used = np.zeros(len(self) + 1, np.bool_)
-        used[codes] = True
+        used[codes.astype(np.intp)] = True
         if used[:-1].all():
             return self, codes
         ids, new_codes = encode(self.values.filter(used[:-1]))
-        mapping = np.full(len(used), NO_ID, np.int32)
-        mapping[np.flatnonzero(used[:-1])] = new_codes
-        return ids, mapping[codes]
+        mapping = np.full(len(self), NO_ID, np.int32)
+        mapping[used[:-1]] = new_codes
+        return ids, _mapped(codes, mapping)
+
+
+def picked(values: pl.Series, indices: NDArray[Any]) -> pl.Series:
+    """As `gather`, at a fraction of its cost."""
+    return values[pl.Series(indices.astype(np.uint32, copy=False))]
 
 
 def alike(parts: Sequence[pl.Series]) -> list[pl.Series]:
@@ -109,10 +115,7 @@ def ids_in(cells: Cells) -> tuple[Ids, IdCodes]:
 def encode(values: pl.Series, trim: bool = False) -> tuple[Ids, IdCodes]:
     """The distinct ids in a column of whole numbers or text, and each row's index among them."""
     table = values.rename("given").unique().drop_nulls().to_frame()
-    if values.dtype == pl.String:
-        table = _sorted_text(table, trim)
-    else:
-        table = table.sort("given").with_columns(id="given")
+    table = _sorted_text(table, trim) if values.dtype == pl.String else table.sort("given").with_columns(id="given")
     table = table.with_columns(code=pl.col("id").rle_id().cast(pl.Int32))
     rows = values.to_frame("given").join(table.select("given", "code"), "given", how="left", maintain_order="left")
     distinct = table["id"].filter(table["code"].is_first_distinct())
@@ -141,6 +144,6 @@ def asked_ids(given: object) -> pl.Series:
     elif hasattr(given, "columns"):
         raise InputError("Expected ids, and got a whole table. Pass one of its columns.")
     listing = getattr(given, "to_pylist", None) or getattr(given, "tolist", None)
-    values = listing() if listing else list(given)  # type: ignore[call-overload]
-    present = series_of([value for value in values if value is not None and str(value) != "<NA>" and value == value])  # noqa: PLR0124
+    values = listing() if listing else list(given)
+    present = series_of([value for value in values if value is not None and str(value) != "<NA>" and value == value])
     return present.unique(maintain_order=True) if len(present) > 1 else present

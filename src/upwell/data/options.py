@@ -33,7 +33,7 @@ class ReadOptions(Declared):
     time_format: str | None = Field(
         None,
         title="FORMAT",
-        description="day-first, month-first, a Unix unit (s, ms, us, ns), excel, or a pattern such as '%d/%m/%Y %H:%M'.",
+        description="day-first, month-first, s, ms, us, ns, excel, or a pattern such as '%d/%m/%Y %H:%M'.",
     )
     min_rating: float | None = Field(
         None, title="R", description="A link is a rating of R or more. Default: above 40% of the scale's top."

@@ -27,7 +27,7 @@ Source = Any
 """A path, a glob, a list of those, a pandas, Polars or Arrow table, a list of rows, a SciPy matrix, or `Events`."""
 
 
-def read(source: Source, **options: object) -> Events:
+def read(source: Source, **options: Any) -> Events:
     """Read a log of who touched what, and when.
 
     `source` is a path, a glob, a list of those, "-" for standard input, a pandas, Polars or Arrow table, a list of
@@ -135,7 +135,7 @@ def _repeated_headers(sheet: Sheet, loaded: dict[int, pl.Series]) -> pl.Series:
     """The rows that repeat the header, as in files that were joined end to end."""
     if sheet.typed or not sheet.header:
         return pl.Series(dtype=pl.UInt32)
-    same = (values.str.strip_prefix("\ufeff") == sheet.label(at) for at, values in loaded.items())
+    same = (values.is_in([sheet.label(at), "\ufeff" + sheet.label(at)]) for at, values in loaded.items())
     rows = next(same)
     return (pl.select(pl.all_horizontal(rows, *same)).to_series() if rows.any() else rows).arg_true()
 

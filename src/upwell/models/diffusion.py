@@ -31,19 +31,15 @@ def inverse_power(degrees: Indices, exponent: float) -> Doubles:
 
 class DiffusionScorer(Scorer):
     def __init__(self, graph: Graph, exponents: Exponents) -> None:
-        network = Network(graph.links, graph.by_item, inverse_power(graph.links.lengths, exponents.user))
+        user_weights = inverse_power(graph.links.lengths, exponents.user)
+        network = Network(graph.links, graph.by_item, user_weights, inverse_power(graph.item_degrees, exponents.source))
         self.diffuser = Diffuser(network, inverse_power(graph.item_degrees, exponents.target), graph.item_order)
-        self.source = inverse_power(graph.item_degrees, exponents.source)
-
-    def resources(self, queries: Queries) -> Queries:
-        """The queries, with the amount that each item of their profiles sends out."""
-        return queries._replace(weights=queries.weights * self.source.take(queries.profile.columns))
 
     def top(self, queries: Queries, eligible: Flags | None, k: int, threads: int) -> Ranked:
-        return self.diffuser.top(self.resources(queries), eligible, k, threads)
+        return self.diffuser.top(queries, eligible, k, threads)
 
     def shares(self, queries: Queries, item: int) -> Shares:
-        return Shares(self.resources(queries).weights * self.diffuser.column(item)[queries.profile.columns])
+        return Shares(queries.weights * self.diffuser.column(item)[queries.profile.columns])
 
 
 class DiffusionMethod(Method):

@@ -7,7 +7,7 @@ import numpy as np
 
 from upwell._kernels.best import Queries
 from upwell._kernels.fill import fill
-from upwell._kernels.sparse import Flags, Indices, Rows, Singles, empty_rows, rows_from_pairs, take, union
+from upwell._kernels.sparse import Flags, Indices, Rows, Singles, empty_rows, rows_from_pairs, union
 from upwell.data.graph import Graph
 from upwell.errors import InputError
 from upwell.models.base import Method
@@ -38,7 +38,7 @@ def single_items(items: Indices) -> Rows:
 
 def item_queries(profile: Rows, repeats: bool = False) -> Queries:
     """Queries for baskets or single items."""
-    return Queries(profile, np.ones(len(profile.columns)), empty_rows(profile.height), bool(repeats))
+    return Queries(profile, np.ones(len(profile.columns), np.float32), empty_rows(profile.height), bool(repeats))
 
 
 class Lister:
@@ -55,16 +55,17 @@ class Lister:
     def _unlinked(self) -> Rows:
         return union(self.graph.barred, self.graph.returned)
 
+    @cached_property
+    def _weights(self) -> Singles:
+        strengths = self.graph.strengths
+        return np.ones(len(self.graph.links.columns), np.float32) if strengths is None else strengths
+
     def user_queries(self, users: Indices | None, repeats: bool = False) -> Queries:
         """Queries for these users, where -1 is an unknown one, or for all."""
-        profile, strengths = self.graph.links, self.graph.strengths
-        barred = self.graph.barred if repeats else self._unlinked
-        if users is not None:
-            (profile, places), (barred, _) = take(profile, users), take(barred, users)
-            strengths = None if strengths is None else strengths[places]
-        return Queries(
-            profile, np.ones(len(profile.columns)) if strengths is None else strengths, barred, bool(repeats)
+        queries = Queries(
+            self.graph.links, self._weights, self.graph.barred if repeats else self._unlinked, bool(repeats)
         )
+        return queries if users is None else queries.take(users)
 
     def top(self, queries: Queries, eligible: Flags | None, k: int, threads: int) -> Lists:
         candidates = self.graph.n_items if eligible is None else np.count_nonzero(eligible)

@@ -5,7 +5,7 @@ import threading
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -17,7 +17,7 @@ from upwell.data.events import Events
 from upwell.data.files import PathLike, id_list
 from upwell.data.frames import Table, handed_back
 from upwell.data.graph import Graph
-from upwell.data.ids import NO_ID, Ids, alike, asked_ids
+from upwell.data.ids import NO_ID, Ids, alike, asked_ids, picked
 from upwell.data.options import ReadOptions
 from upwell.data.reading import Source, read_more
 from upwell.errors import InputError, UpwellWarning, counted, listed, quoted
@@ -165,11 +165,11 @@ class Model:
         ranks = pl.int_range(1, pl.len() + 1).alias("rank")
         return handed_back(table.select("item_id", ranks, "score", "source"), events.from_pandas)
 
-    def read(self, source: Source, **options: object) -> Events:
+    def read(self, source: Source, **options: Any) -> Events:
         """Read more events by the rules of this model's log, as `update` does, without taking them in."""
         return read_more(source, ReadOptions(**options), self.events.rules.changed(rating_top=self.events.rating_top))
 
-    def update(self, source: Source, **options: object) -> Self:
+    def update(self, source: Source, **options: Any) -> Self:
         """Take in more events, read by the same rules as the log. The result equals a fit to all of them."""
         with _UPDATING:
             later = self.read(source, **options)
@@ -256,11 +256,11 @@ def _table(events: Events, lists: Lists, owners: pl.Series | None, entries: pl.S
     filled = lists.entries.reshape(-1) >= 0
     kept = slice(None) if filled.all() else filled
     columns = [
-        entries.gather(lists.entries.reshape(-1)[kept].astype(np.uint32)),
+        picked(entries, lists.entries.reshape(-1)[kept]),
         pl.Series("rank", np.tile(np.arange(1, k + 1), count)[kept]),
         pl.Series("score", lists.scores.reshape(-1)[kept]),
-        _SOURCES.gather(lists.personal.reshape(-1)[kept].astype(np.uint32)),
+        picked(_SOURCES, lists.personal.reshape(-1)[kept]),
     ]
     if owners is not None:
-        columns.insert(0, owners.gather(np.repeat(np.arange(count, dtype=np.uint32), k)[kept]))
+        columns.insert(0, picked(owners, np.repeat(np.arange(count, dtype=np.uint32), k)[kept]))
     return handed_back(pl.DataFrame(columns), events.from_pandas)

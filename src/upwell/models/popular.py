@@ -20,7 +20,7 @@ class PopularScorer(Scorer):
         return Ranked(items, self.scores[items])
 
     def shares(self, queries: Queries, item: int) -> Shares:
-        return Shares(np.zeros_like(queries.weights), float(self.scores[item]))
+        return Shares(np.zeros(len(queries.weights)), float(self.scores[item]))
 
 
 class Popular(Method):

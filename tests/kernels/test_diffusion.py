@@ -1,0 +1,136 @@
+import multiprocessing
+import os
+import subprocess
+import sys
+from unittest import mock
+
+import naive
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse
+from strategies import link_matrices, seeds
+
+import upwell
+from upwell._kernels import tiles
+from upwell._kernels.best import Queries
+from upwell._kernels.diffusion import Diffuser
+from upwell._kernels.sparse import rows_from_pairs
+from upwell._kernels.walk import Network
+from upwell.data.generated import generate
+
+
+def rows_of(dense):
+    return rows_from_pairs(*np.nonzero(dense), len(dense))
+
+
+def diffuser_of(links, target, source, user):
+    items, users = np.maximum(links.sum(0), 1.0), np.maximum(links.sum(1), 1.0)
+    network = Network(rows_of(links), rows_of(links.T), users**-user, items**-source)
+    return Diffuser(network, items**-target, np.argsort(-links.sum(0), kind="stable"))
+
+
+def routed(share):
+    """Sends this share of the queries through the tiles, whatever they cost."""
+
+    def route(self, profile, items):
+        return np.full(profile.height, 5e5), np.arange(profile.height) % 4 < 4 * share
+
+    return mock.patch.object(Diffuser, "_route", route)
+
+
+def as_lists(ranked):
+    return [
+        [pair for pair in zip(*row, strict=True) if pair[0] >= 0]
+        for row in zip(*(a.tolist() for a in ranked), strict=True)
+    ]
+
+
+@pytest.mark.parametrize("tiled", [0, 0.5, 1])
+@given(
+    links=link_matrices(),
+    exponents=st.sampled_from(list(naive.EXPONENTS.values())),
+    k=st.sampled_from([1, 3, 10, 65, 700]),
+    repeats=st.booleans(),
+    threads=st.integers(1, 4),
+    seed=seeds,
+)
+def test_lists_equal_a_full_sort_to_the_bit(tiled, links, exponents, k, repeats, threads, seed):
+    random = np.random.default_rng(seed)
+    weights = (
+        (links * random.choice([1, 1, 0.37, 9], links.shape)).astype(np.float32) if seed % 2 else links.astype("f4")
+    )
+    barred = ~links & (random.random(links.shape) < 0.1)
+    eligible = random.random(links.shape[1]) < 0.8
+    queries = Queries(rows_of(links), weights[links], rows_of(barred), repeats)
+    with routed(tiled):
+        found = diffuser_of(links, *exponents).top(queries, eligible, k, threads)
+    scores = naive.diffusion(links, *exponents, profile=weights)
+    allowed = (scores > 0) & ~barred & eligible & (repeats | ~links)
+    assert as_lists(found) == naive.top(scores, allowed, links.sum(0), k)
+
+
+@given(links=link_matrices(), exponents=st.sampled_from(list(naive.EXPONENTS.values())))
+def test_a_column_of_the_item_matrix(links, exponents):
+    item = int(links.sum(0).argmax())
+    expected = naive.diffusion(links, *exponents, profile=np.eye(links.shape[1]))[:, item]
+    np.testing.assert_allclose(diffuser_of(links, *exponents).column(item), expected, rtol=1e-12)
+
+
+@pytest.mark.parametrize("tiled", [0, 1])
+def test_scores_that_are_equal_on_paper_tie(tiled):
+    # From item 0, item 1 gets 1/3 + 1/6 and item 2 gets 1/2. Item 1 has more links, and so wins.
+    links = np.zeros((4, 9), bool)
+    for user, items in enumerate([[0], [0, 1, 3], [0, 1, 4, 5, 6, 7], [0, 2]]):
+        links[user, items] = True
+    with routed(tiled):
+        first, second = upwell.fit(sparse.csr_array(links), "mass").recommend(k=2).head(2).rows(named=True)
+    assert (first["item_id"], second["item_id"]) == (1, 2)
+    assert first["score"] == second["score"] == 0.125
+
+
+def test_paths_and_threads_agree_on_a_larger_log():
+    model = upwell.fit(generate(60_000, 5_000, 3_000))
+    with routed(0):
+        expected = model.recommend(threads=1)
+    with routed(1), mock.patch.object(tiles, "_POOL_LINES", 1):  # tiles that end early, for want of room
+        assert model.recommend().equals(expected)
+    with mock.patch.object(model, "threads", 8):
+        assert model.recommend().equals(expected)
+
+
+def _tiled_lists():
+    links = np.random.default_rng(0).random((50, 300)) < 0.1
+    queries = Queries(rows_of(links), np.ones(links.sum(), np.float32), rows_of(links & False), False)
+    with routed(0.5):
+        return as_lists(diffuser_of(links, 0.5, 0.5, 1).top(queries, None, 5, 2))
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_kernels_run_in_a_forked_child():
+    expected = _tiled_lists()
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.apply_async(_tiled_lists).get(timeout=60) == expected
+
+
+def test_a_cpu_without_wide_vectors_gives_the_same_lists(tmp_path):
+    generate(20_000, 1_500, 900).write_parquet(log := tmp_path / "log.parquet")
+    command = [sys.executable, "-m", "upwell", "recommend", log]
+    plain = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    first = subprocess.run(command, env=plain, capture_output=True, text=True, check=True)
+    assert first.stdout == upwell.fit(log).recommend().write_csv()
+    assert first.stderr.count("Compiling") == 1
+    assert list((tmp_path / "cache").rglob("tiles.scan*.nbc"))
+
+    cached = subprocess.run(
+        [sys.executable, "-X", "importtime", *command[1:]], env=plain, capture_output=True, text=True, check=True
+    )
+    assert cached.stdout == first.stdout
+    assert "Compiling" not in cached.stderr
+    assert "scipy.linalg" not in cached.stderr
+
+    for index in (tmp_path / "cache").rglob("sparse.*.nbi"):
+        index.write_bytes(index.read_bytes()[:-20])
+    assert subprocess.run(command, env=plain, capture_output=True, text=True, check=True).stdout == first.stdout

@@ -1,0 +1,15 @@
+import numpy as np
+from hypothesis import strategies as st
+
+seeds = st.integers(0, 2**32 - 1)
+
+
+@st.composite
+def link_matrices(draw):
+    """Dense boolean matrices, from one link to several tiles wide, sparse or dense, with skewed degrees."""
+    users, items = draw(st.integers(1, 40)), draw(st.sampled_from([1, 2, 7, 8, 9, 33, 130, 600]))
+    random = np.random.default_rng(draw(seeds))
+    chance = draw(st.sampled_from([0.01, 0.1, 0.5])) * np.outer(random.pareto(2, users), random.pareto(2, items))
+    links = random.random((users, items)) < chance
+    links[random.integers(users), random.integers(items)] = True
+    return links
