@@ -124,6 +124,8 @@ def test_a_late_bad_byte_is_placed(write):
         (text() + '"cy",x,3,1362060300\ncy,"x,3,1362060300\ncy,y,3,1362060300\n', "line 6: .*quotes"),
         ('{"user": 1, "item": 2}\n{"user": 1,\n', "line 2: this is not JSON Lines"),
         ('{"user": 1, "item": 2, "rating": 3}\n\n{"user": 1, "item": 2, "rating": "x"}\n', "line 3: 'x'"),
+        ('// export\n{"user": 1, "item": 2}\n', "line 1: this is not JSON Lines"),
+        ('{"user": 1, "item": 2, "rating": NaN}\n', "line 1: .*NaN"),
         ('{"user": 1, "item": [2, 3]}\n', "lists or objects"),
         (gzip.compress(text().encode(), mtime=0)[:-9], "truncated"),
         (b"PAR1 and no more", "Parquet"),

@@ -122,8 +122,7 @@ def _choose(name: str, sample: bytes, given: Collection[str]) -> tuple[str, Layo
 
 
 def text_sheet(name: str, data: bytes, given: Collection[str]) -> Sheet:
-    """`data` is UTF-8."""
-    data = re.sub(rb"\r(?!\n)", b"\n", data)
+    """`data` is UTF-8, and each of its line ends has a line feed."""
     sample = b"".join(islice(io.BytesIO(data), _SAMPLE_LINES))
     if decoded(name, sample).count("\0") > len(sample) / 8:
         raise InputError(f"{name}: this is not UTF-8 text. If it is text, try --encoding utf-16-le.")

@@ -26,7 +26,8 @@ PathLike = str | os.PathLike[str]
 
 STANDARD_INPUT = "-"
 _WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_JSON_START = re.compile(rb'\s*(\[\s*)?\{\s*"')
+_JSON_START = re.compile(rb'\s*([#/`].*\s+)*(\[\s*)?\{\s*"')  # perhaps under a comment, which is then refused
+_QUOTED = re.compile(r'"((?:[^"]|"")+)"[,;]*')  # as a spreadsheet saves an id with a comma
 _WORKBOOK_SAMPLE_ROWS = 200
 
 
@@ -75,7 +76,12 @@ def sheets_in(path: str, encoding: str | None, given: Collection[str]) -> list[S
     data = data.removeprefix(codecs.BOM_UTF8)
     if not data or data.isspace():
         return []
-    return [_json(name, data) if _JSON_START.match(data) else text_sheet(name, data, given)]
+    data = re.sub(rb"\r(?!\n)", b"\n", data)
+    return [
+        replace(_json(name, data), typed=False)
+        if _JSON_START.match(data, endpos=4096)
+        else text_sheet(name, data, given)
+    ]
 
 
 def _unreadable(name: str, kind: str, error: BaseException) -> InputError:
@@ -109,7 +115,7 @@ def _json(name: str, data: bytes) -> Sheet:
         for number, line in records():
             if not (is_array or _is_object(line)):
                 raise InputError(
-                    f"{name}, line {number}: this is not JSON Lines. Put one whole object on each line."
+                    f"{name}, line {number}: this is not JSON Lines. Put one object on each line, with no NaN."
                 ) from error
         raise _unreadable(name, "JSON", error) from error
     return polars_sheet(frame, name, lambda row: f"line {next(islice(records(), row, None))[0]}")
@@ -117,7 +123,7 @@ def _json(name: str, data: bytes) -> Sheet:
 
 def _is_object(line: str) -> bool:
     try:
-        return isinstance(json.loads(line), dict)
+        return isinstance(json.loads(line, parse_constant=int), dict)  # int refuses NaN, as Polars does
     except (ValueError, RecursionError):
         return False
 
@@ -156,4 +162,5 @@ def _worksheet(name: str, grid: pl.DataFrame, given: Collection[str]) -> tuple[t
 def id_list(path: PathLike, encoding: str | None = None) -> list[str]:
     """The ids in a file that has one on each line."""
     text = decoded(name_of(path), contents(path), encoding).removeprefix("\ufeff")
-    return [line for line in map(str.strip, re.split(r"[\r\n]", text)) if line]
+    lines = map(str.strip, re.split(r"[\r\n]", text))
+    return [cell[1].replace('""', '"') if (cell := _QUOTED.fullmatch(line)) else line for line in lines if line]

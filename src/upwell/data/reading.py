@@ -133,7 +133,7 @@ def _events_in(sheet: Sheet, options: ReadOptions, rules: Rules) -> Events:
 
 def _repeated_headers(sheet: Sheet, loaded: dict[int, pl.Series]) -> pl.Series:
     """The rows that repeat the header, as in files that were joined end to end."""
-    if sheet.typed or not sheet.header:
+    if sheet.typed or not sheet.header or any(values.dtype != pl.String for values in loaded.values()):
         return pl.Series(dtype=pl.UInt32)
     same = (values.is_in([sheet.label(at), "\ufeff" + sheet.label(at)]) for at, values in loaded.items())
     rows = next(same)

@@ -18,7 +18,7 @@ class Sheet:
     place: Callable[[int], str]
     """Where a user finds a row of those columns, such as "line 7"."""
     typed: bool = False
-    """Whether its cells came with types. Otherwise they are text, and space around them means nothing."""
+    """Whether a program made its cells. Otherwise people may have, and space around them means nothing."""
     rows_above: int = 0
 
     def label(self, position: int) -> str:

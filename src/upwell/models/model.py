@@ -246,8 +246,7 @@ def _eligible(items: Ids, only: SomeIds | None, exclude: SomeIds | None) -> Flag
         if asked is not None:
             names, indices = _found(items, asked)
             eligible[indices[indices != NO_ID]] = allowed
-            if (indices == NO_ID).all():  # a few items that nobody has touched yet are no news
-                _warn_unknown(names, indices, "item", f"in `{name}`, and no known one", depth=5)
+            _warn_unknown(names, indices, "item", f"in the {name} list will be ignored", depth=5)
     return eligible
 
 
