@@ -14,7 +14,7 @@ SHAPES = ((100_000, 10_000), (1_000_000, 50_000), (500_000, 500_000))
 def write_log(path, users, items):
     from upwell.data.generated import generate
 
-    log = generate(int(1.7 * LINKS), users, items).unique(["user_id", "item_id"], maintain_order=True).head(LINKS)
+    log = generate(3 * LINKS, users, items).unique(["user_id", "item_id"], maintain_order=True).head(LINKS)
     assert len(log) == LINKS
     log.write_csv(path)
 

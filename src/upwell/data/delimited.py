@@ -11,7 +11,7 @@ from itertools import islice
 import polars as pl
 
 from upwell.data.headers import Layout, find_layout
-from upwell.data.sheet import Sheet, text_of
+from upwell.data.sheet import Sheet
 from upwell.errors import InputError, counted
 
 _SEPARATORS = ("\t", "::", ";", "|", ",", " ")
@@ -61,30 +61,32 @@ class _Text:
                 "Close its quotes, and double each quote inside a quoted cell."
             ) from None
 
-    def columns(self, layout: Layout, positions: Sequence[int]) -> pl.DataFrame:
-        names = [str(position) for position in range(layout.width + _SPARE_COLUMNS)]
+    def columns(self, layout: Layout, positions: Sequence[int]) -> list[pl.Series]:
+        """The columns at these positions, and then whether each row is too long."""
         try:
-            return self._scan(self.data, names, layout.start).select(names[at] for at in positions).collect()
+            return self._parsed(layout, positions)
         except (pl.exceptions.PolarsError, OSError):
             # Polars wants RFC 4180, but people leave inch marks in unquoted cells.
             tidy = io.StringIO()
             writer = csv.writer(tidy, delimiter=self.separator, quoting=csv.QUOTE_ALL)
-            writer.writerows(cells for _, cells in islice(self.records(strict=True), layout.start, None))
-            text = _Text(self.name, tidy.getvalue().encode(), self.separator, quoting=True)
-            return text._scan(text.data, names, 0).select(names[at] for at in positions).collect()
+            writer.writerows(cells for _, cells in self.records(strict=True))
+            return _Text(self.name, tidy.getvalue().encode(), self.separator, quoting=True)._parsed(layout, positions)
 
-    def _scan(self, data: bytes, names: list[str], skipped: int) -> pl.LazyFrame:
-        return pl.scan_csv(
-            data,
+    def _parsed(self, layout: Layout, positions: Sequence[int]) -> list[pl.Series]:
+        names = [str(position) for position in range(layout.width + _SPARE_COLUMNS)]
+        rows = pl.scan_csv(
+            self.data,
             has_header=False,
             separator=self.separator,
             quote_char='"' if self.quoting else None,
-            skip_rows=skipped,
+            skip_rows=layout.start,
             schema=dict.fromkeys(names, pl.String),
             truncate_ragged_lines=True,
             missing_columns="insert",
             extra_columns="ignore",
         )
+        too_long = pl.any_horizontal(pl.col(names[layout.width :]).str.contains(r"\S")).alias("too long")
+        return rows.select(*(names[at] for at in positions), too_long).collect(engine="streaming").get_columns()
 
 
 def _split_by(name: str, data: bytes, separator: str) -> _Text:
@@ -133,14 +135,12 @@ def text_sheet(name: str, data: bytes, given: Collection[str]) -> Sheet:
         return f"line {next(islice(text.records(), layout.start + row, None))[0]}"
 
     def load(positions: Sequence[int]) -> list[pl.Series]:
-        spare = range(layout.width, layout.width + _SPARE_COLUMNS)
-        columns = text.columns(layout, [*positions, *spare]).get_columns()
-        for beyond in columns[len(positions) :]:
-            if beyond.null_count() < len(beyond) and (filled := text_of(beyond).is_not_null()).any():
-                raise InputError(
-                    f"{name}, {place(filled.arg_true()[0])}: this row has more than the table's "
-                    f"{counted(layout.width, 'cell')}. Put quotes around a cell that holds {separator!r}."
-                )
-        return columns[: len(positions)]
+        *columns, too_long = text.columns(layout, positions)
+        if too_long.any():
+            raise InputError(
+                f"{name}, {place(too_long.arg_true()[0])}: this row has more than the table's "
+                f"{counted(layout.width, 'cell')}. Put quotes around a cell that holds {separator!r}."
+            )
+        return columns
 
     return Sheet(name, layout.header, layout.width, load, place, rows_above=layout.start - bool(layout.header))

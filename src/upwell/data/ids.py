@@ -114,12 +114,13 @@ def ids_in(cells: Cells) -> tuple[Ids, IdCodes]:
 
 def encode(values: pl.Series, trim: bool = False) -> tuple[Ids, IdCodes]:
     """The distinct ids in a column of whole numbers or text, and each row's index among them."""
-    table = values.rename("given").unique().drop_nulls().to_frame()
+    table = values.to_frame("given").lazy().unique().drop_nulls().collect(engine="streaming")
     table = _sorted_text(table, trim) if values.dtype == pl.String else table.sort("given").with_columns(id="given")
     table = table.with_columns(code=pl.col("id").rle_id().cast(pl.Int32))
-    rows = values.to_frame("given").join(table.select("given", "code"), "given", how="left", maintain_order="left")
+    rows = values.to_frame("given").lazy().join(table.lazy(), "given", how="left", maintain_order="left")
+    codes = rows.select(pl.col("code").fill_null(NO_ID)).collect(engine="streaming").to_series()
     distinct = table["id"].filter(table["code"].is_first_distinct())
-    return Ids(distinct.rechunk()), rows["code"].fill_null(NO_ID).to_numpy(writable=True)
+    return Ids(distinct.rechunk()), codes.to_numpy(writable=True)
 
 
 def _sorted_text(table: pl.DataFrame, trim: bool) -> pl.DataFrame:

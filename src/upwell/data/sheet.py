@@ -46,4 +46,8 @@ class Cells:
 
 def text_of(values: pl.Series) -> pl.Series:
     """The cells as trimmed text, null where empty."""
-    return values.cast(pl.String).str.strip_chars().replace("", None)
+    text = values.cast(pl.String)
+    trimmed = pl.col("text").str.strip_chars().replace("", None)
+    # Asking first spares a copy of a long column that is already tidy.
+    untidy = text.to_frame("text").lazy().select(trimmed.ne_missing(pl.col("text")).any())
+    return text.to_frame("text").select(trimmed).to_series() if untidy.collect(engine="streaming").item() else text

@@ -24,6 +24,7 @@ _EXCEL_1970 = 25_569
 _EXCEL_LOOKALIKES = (30_000, 60_000)  # 1982 to 2064
 _COMPACT = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 _EARLIEST, _LATEST = -62_135_596_800 * SECOND, 253_402_300_800 * SECOND - 1  # the years 1 to 9999
+_YEAR_100 = -59_011_459_200 * SECOND
 _STRAY_SHARE = 0.001
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -165,7 +166,11 @@ def _by_shape(text: pl.Series, order: str) -> tuple[pl.Series, int | None]:
     unread = text.is_not_null().arg_true()
     while len(unread):
         pattern = _pattern(text[unread[0]], order)
-        found = _parsed(text.gather(unread), pattern) if pattern else times.gather(unread)
+        found = (
+            _parsed(text if len(unread) == len(text) else text.gather(unread), pattern)
+            if pattern
+            else times.gather(unread)
+        )
         times = times.scatter(unread, found)
         if found[0] is None:
             return times, unread[0]
@@ -187,14 +192,14 @@ def _pattern(example: str, order: str) -> str | None:
 
 
 def _parsed(text: pl.Series, pattern: str) -> pl.Series:
+    times = pl.col("text").str.to_datetime(pattern, strict=False, time_unit="us", time_zone="UTC").dt.epoch("us")
     try:
-        moments = text.str.to_datetime(pattern, strict=False, time_unit="us", time_zone="UTC")
+        found = text.to_frame("text").lazy().select(times).collect(engine="streaming").to_series()
     except pl.exceptions.PolarsError as error:
         raise InputError(f"--time-format {quoted(pattern)} cannot be used: {str(error).splitlines()[0]}") from error
-    # %Y also accepts "13", as the year 13.
-    misread = (moments.dt.year() < 100) & ~text.str.contains(r"00\d\d") if "%Y" in pattern else pl.Series([False])
-    times = moments.dt.epoch("us")
-    return times.scatter(misread.arg_true(), None) if misread.any() else times
+    if "%Y" in pattern and (early := found < _YEAR_100).any():  # %Y also accepts "13", as the year 13
+        return found.scatter((early & ~text.str.contains(r"00\d\d")).arg_true(), None)
+    return found
 
 
 def moment(value: Moment) -> int:
