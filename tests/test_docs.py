@@ -18,7 +18,8 @@ PAGES = [page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) 
 def orders(cli):
     names = {"user_id": {1: "ana"}, "item_id": dict(enumerate(["tea", "jam", "mug", "pot"]))}
     log = generate(3000, 200, 80).with_columns(
-        pl.col(column).cast(str).replace({str(key): name for key, name in spelled.items()}) for column, spelled in names.items()
+        pl.col(column).cast(str).replace({str(key): name for key, name in spelled.items()})
+        for column, spelled in names.items()
     )
     log = log.with_columns(title=pl.col("item_id").str.to_titlecase())
     log.head(2700).write_csv("orders.csv")

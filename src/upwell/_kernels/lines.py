@@ -19,9 +19,10 @@ LINE_BYTES = 64
 
 
 def table(rows: int, dtype: DTypeLike) -> NDArray[Any]:
-    """A table of zeros whose rows start on cache lines."""
-    memory = np.zeros((rows + 1) * LINE_BYTES, np.uint8)
+    """A table whose rows start on cache lines. Only its first and last rows are zeroed."""
+    memory = np.empty((rows + 1) * LINE_BYTES, np.uint8)
     aligned = memory[-memory.ctypes.data % LINE_BYTES :][: rows * LINE_BYTES]
+    aligned[:LINE_BYTES] = aligned[-LINE_BYTES:] = 0
     return aligned.view(dtype).reshape(rows, LINE_BYTES // np.dtype(dtype).itemsize)
 
 

@@ -15,13 +15,14 @@ from numpy.typing import NDArray
 from upwell._kernels import lines
 from upwell._kernels.best import Best, Queries, offer
 from upwell._kernels.jit import helper, kernel
-from upwell._kernels.sparse import Codes, Doubles, Indices, Singles, row, span
+from upwell._kernels.sparse import Codes, Doubles, Indices, Rows, Singles, row, span
 from upwell._kernels.walk import Network
 
 LANES = 8
 STRIPS = 32
 
-_AHEAD = 4
+_QUERIES_AHEAD = 4
+_LINES_AHEAD = np.uint64(32)
 _POOL_LINES = 1 << 20
 _ROUNDING = np.float32(2**-22)  # more than one step of a single-precision sum can lose
 
@@ -67,7 +68,7 @@ def new_tile(network: Network) -> Tile:
     ceilings = lines.table(items, np.float32)
     return Tile(
         pool=lines.table(size, np.float64),
-        owners=np.empty(size, np.uint32),
+        owners=np.empty(size + int(_LINES_AHEAD), np.uint32),
         ends=np.ones(STRIPS + 1, np.int64),
         ceilings=ceilings,
         halves=ceilings.view(np.uint16),
@@ -97,12 +98,19 @@ def build(network: Network, columns: Columns, first: int, last: int, repeats: bo
         half = np.uint64(count % 16 * 2 + count // 16)
         for line in range(np.uint64(tile.ends[count]), np.uint64(tile.ends[count + 1])):
             item = tile.owners[line]
+            lines.prefetch(tile.ceilings, tile.owners[line + _LINES_AHEAD])
             values = lines.scale(lines.load(pool, line), network.source[item])
             lines.store(pool, line, values)
             tile.halves[item, half] = (np.float32(max(0.0, lines.largest(values))).view(np.uint32) + 0xFFFF) >> 16
             tile.slots[item] = 0
         count += 1
     return count
+
+
+@helper
+def _prefetch_row(rows: Rows, values: Codes | Singles, index: int) -> None:
+    lines.prefetch(values, rows.starts[index])
+    lines.prefetch(values, rows.starts[index] + lines.LINE_BYTES // 4)
 
 
 @helper
@@ -115,6 +123,7 @@ def _sum_strip(network: Network, items: Codes, target: lines.Line, strip: int, t
             reached += lanes[user] == 0
             lanes[user] |= 1 << lane
             work += len(row(network.by_user, user))
+            _prefetch_row(network.by_user, network.by_user.columns, user)
     start = free = np.uint64(tile.ends[strip])
     dense = work > 2 * len(slots)  # most rows will be touched, so spare the loop its look-ups
     if dense:
@@ -135,6 +144,7 @@ def _sum_strip(network: Network, items: Codes, target: lines.Line, strip: int, t
                 line = old + new * free
                 slots[item], owners[free] = line, item
                 free += new
+                lines.prefetch(pool, free + _LINES_AHEAD)
                 lines.store(pool, line, lines.add(lines.load(pool, old), addend))
     tile.ends[strip + 1] = free
 
@@ -193,10 +203,9 @@ def scan(tile: Tile, items: Codes, queries: Queries, short: Shortlist, best: Bes
             chosen += short.strips[place] >> strip & 1
         take_strip(tile, strip)
         for place in range(chosen):
-            query, coming = short.chosen[place], profile.starts[short.chosen[min(place + _AHEAD, chosen - 1)]]
-            for entry in (coming, coming + 16):
-                lines.prefetch(profile.columns, entry)
-                lines.prefetch(queries.weights, entry)
+            query, coming = short.chosen[place], short.chosen[min(place + _QUERIES_AHEAD, chosen - 1)]
+            _prefetch_row(profile, profile.columns, coming)
+            _prefetch_row(profile, queries.weights, coming)
             scores = strip_scores(tile, row(profile, query), span(profile, queries.weights, query))
             lanes = lines.above(scores, best.floors[query])
             lines.store(short.scores, 0, scores)
