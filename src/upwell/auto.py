@@ -33,4 +33,6 @@ def fit(source: Source, method: str | Method = AUTO, *, threads: int | None = No
     `threads` defaults to every core that the process may use.
     """
     chosen = named_method(method) or RECOMMENDERS.parse("hybrid")
+    if own := options.keys() & type(chosen).model_fields.keys():
+        raise InputError(f"A method's parameters go in its text, as in '{chosen.name}:{min(own)}={options[min(own)]}'.")
     return Model(read(source, **options), chosen, threads)

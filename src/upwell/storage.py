@@ -89,8 +89,11 @@ def is_stored(path: Path) -> bool:
     if not (os.path.isfile(path) and os.access(path, os.R_OK)):
         return False
     with path.open("rb") as file:
-        head = file.read(_FIRST_NAME_AT + len(_MANIFEST))
-    return head.startswith(b"PK") and head[_FIRST_NAME_AT:] == _MANIFEST.encode()
+        return starts_as_stored(file.read(_FIRST_NAME_AT + len(_MANIFEST)))
+
+
+def starts_as_stored(data: bytes) -> bool:
+    return data.startswith(b"PK") and data.startswith(_MANIFEST.encode(), _FIRST_NAME_AT)
 
 
 def read(path: Path, kind: str, newest: int) -> Stored:

@@ -70,7 +70,12 @@ def test_a_model_saved_from_pandas(cli, shop):
 
 
 @pytest.mark.parametrize(
-    "titles", [LOG, "tea::Green tea::drink\nmug::Mug::kitchen\n", "id;title\ntea;Green tea\nmug;Mug\n"]
+    "titles",
+    [
+        LOG,
+        "tea::Green tea::drink\nmug::Mug::kitchen\n",
+        "id;brand_name;description;name;url\ntea;A;Leaves;Green tea;a\nmug;B;Holds tea;Mug;b\n",
+    ],
 )
 def test_titles(cli, log, write, titles):
     table = cli("similar", log, "--item", "tea", "--titles", write(titles, "titles.csv")).table
@@ -118,8 +123,7 @@ def test_a_terminal_gets_a_table_with_inert_text(cli, write, monkeypatch):
         ("recommend log.csv --titles bad.csv", "--titles"),
         ("recommend bad.upwell", "not an upwell model"),
         ("similar log.csv --item cake", "no item 'cake'"),
-        ("fit bad.csv", "line 3"),
-        ("update log.csv bad.csv", "not an upwell model"),
+        ("fit log.csv", "no name for a model"),
     ],
 )
 def test_bad_input_exits_2_and_keeps_the_output(cli, log, write, arguments, message):

@@ -82,11 +82,21 @@ def test_a_workbook_with_a_title_and_several_sheets(tmp_path, clean):
         tmp_path / "log.xlsx", {"default_date_format": "d/m/yy h:mm", "remove_timezone": True}
     ) as book:
         book.add_worksheet("About").write(0, 0, "Orders of 2013")
-        for part in (clean[:1], clean[1:]):
+        book.add_worksheet("Products").write_row(0, 0, ["sku", "rating", "created_at"])
+        (hidden := book.add_worksheet("Old")).hide()
+        hidden.write_column(0, 0, ["user", "x"])
+        hidden.write_column(0, 1, ["item", "y"])
+        for part in (clean[:1], clean[1:].rename(str.upper).with_columns(note=1)):
             sheet = book.add_worksheet()
             for number, row in enumerate([["Orders"], [], part.columns, *part.rows()]):
                 sheet.write_row(number, 1, row)
     assert table(tmp_path / "log.xlsx").equals(clean)
+
+
+def test_long_numbers_in_a_workbook_are_refused(tmp_path):
+    pl.DataFrame({"user": [1.2345678901234567e19], "item": [1]}).write_excel(tmp_path / "log.xlsx")
+    with pytest.raises(upwell.InputError, match="rounded"):
+        upwell.read(tmp_path / "log.xlsx")
 
 
 def test_several_files_and_globs(write, clean, tmp_path):
@@ -128,6 +138,7 @@ def test_a_late_bad_byte_is_placed(write):
         ('{"user": 1, "item": 2, "rating": NaN}\n', "line 1: .*NaN"),
         ('{"user": 1, "item": [2, 3]}\n', "lists or objects"),
         (gzip.compress(text().encode(), mtime=0)[:-9], "truncated"),
+        (b"BZh91AY&SY", "only gzip"),
         (b"PAR1 and no more", "Parquet"),
         (b"PK\x03\x04 and no more", "workbook"),
         ("user,item,rating\na,b,250\n", "--min-rating"),

@@ -1,3 +1,5 @@
+import uuid
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -11,6 +13,7 @@ FORMS = {
     "arrow": lambda log: log.to_arrow(),
     "dict": lambda log: log.to_dict(as_series=False),
     "records": lambda log: log.to_dicts(),
+    "several": lambda log: [log.head(9), log.slice(9)],
     "tuples": lambda log: log.rows(),
 }
 PANDAS_FORMS = {
@@ -85,3 +88,13 @@ def test_matrix_values():
 def test_a_matrix_of_hashed_ids_costs_only_its_entries():
     matrix = sparse.coo_array(([1, 1, 1], ([5, 10**12, 10**12], [7, 7, 10**11])))
     assert upwell.fit(matrix).recommend().select("user_id", "item_id").rows() == [(5, 10**11)]
+
+
+@pytest.mark.parametrize("library", [pl, pd])
+def test_unusual_cells(library):
+    key = uuid.UUID(int=5)
+    events = upwell.read(library.DataFrame({"user": [key], "item": [b"tea"]}))
+    assert (events.users.values[0], events.items.values[0]) == (str(key), "tea")
+    for odd in ({"item": [[1, 2]]}, {"time": np.array([5], "m8[ms]")}):
+        with pytest.raises(upwell.InputError):
+            upwell.read(library.DataFrame({"user": [1], "item": [1]} | odd))

@@ -20,6 +20,8 @@ def names_for(write, header, **options):
         ),
         ("timestamp,visitorid,event,itemid,transactionid", "visitorid itemid timestamp"),
         ("member_no,sku,created_at,updated_at", "member_no sku created_at"),
+        ("customer_id,order_item_id,product,viewed,order_date,deleted_at", "customer_id product order_date"),
+        ("email,source_id,sku", "email sku"),
         ("source,target,ts", "source target ts"),
         ("product_name,product_id,customer_name,customer_id,customer_country", "customer_id product_id"),
         (
@@ -42,6 +44,7 @@ def test_usual_headers(write, header, expected):
     ("header", "message"),
     [
         ("foo,bar", "'foo', 'bar'.*--user-col and --item-col"),
+        ("session_id,source,product_id", "--user-col"),
         ("who,item_id", "'who', 'item_id'.*--user-col"),
         ("user_id,customer_id,item_id", "'user_id' and 'customer_id' could each be the user.*--user-col"),
         ("user,item,order_date,ship_date", "--time-col"),
@@ -49,7 +52,7 @@ def test_usual_headers(write, header, expected):
 )
 def test_unclear_headers_name_the_option(write, header, message):
     with pytest.raises(upwell.InputError, match=message):
-        upwell.fit(write(f"{header}\n1,2,3,4\n".replace(",3,4", ",3,4"[: 2 * header.count(",") - 2])))
+        upwell.fit(write(f"{header}\n1{',2' * header.count(',')}\n"))
 
 
 def test_options_choose_and_ignore_columns(write):
@@ -81,6 +84,9 @@ RANDOM = np.random.default_rng(0)
         (RANDOM.integers(1, 5000, 300), "quantity"),
         (RANDOM.integers(10**9, 2 * 10**9, 300), "time"),
         (RANDOM.random(300) * 900, None),
+        ((1 + RANDOM.poisson(1.3, 3000)).clip(max=5), "quantity"),
+        (RANDOM.random(300).round() * (RANDOM.random(300) < 0.4), "rating"),
+        ([3.99, 1.5, 4.25, 0.99], None),
         (["view"] * 300, None),
     ],
 )
@@ -102,3 +108,36 @@ def test_only_source_and_target_imply_a_network(write):
     assert upwell.read(write("source,target\n1,2\n2,1\n")).rules.network
     assert not upwell.read(write("user,item\n1,2\n2,1\n")).rules.network
     assert not upwell.read(write("source,target\n1,2\n"), network=False).rules.network
+
+
+@pytest.mark.parametrize("content", ["ana,Book\nbob,Jam\ncy,tea\n", "ana,tea\nstudent,book\ncy,tea\n"])
+def test_data_that_resembles_a_header_is_data(write, content):
+    assert len(upwell.read(write(content)).users) == 3
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "message"),
+    [
+        ("usuario,producto\nU1,P1\nU2,P2\n", {}, "'usuario', 'producto'"),
+        ("2024-01-01,ana,tea\n", {}, "column 1 holds dates"),
+        ("auth0|1,tea\nauth0|2,jam\n", {}, "--separator"),
+        ("user\titem\n1\tana\ttea\n2\tbob\tjam\n", {}, "line 2: this row has more"),
+        ("user,item,overall\na,x,1\n", {"min_rating": 4}, "--rating-col"),
+        ("user,item,rating\na,x,5\n" + "b,x,\n" * 30, {}, "most rows have none.*--rating-col -"),
+        ("user,item,date\na,x,24-01-15\n", {}, "may start with the year"),
+        ("user,item,date\na,x,45300.5\na,y,0\n", {}, "--time-format excel"),
+    ],
+)
+def test_what_could_be_misread_is_refused(write, content, options, message):
+    with pytest.raises(upwell.InputError, match=message):
+        upwell.read(write(content), **options)
+
+
+def test_options_settle_it(write):
+    assert upwell.read(write("auth0|1,tea\n"), separator=",").users.values.to_list() == ["auth0|1"]
+    assert upwell.read(write("1,1,1\n1,2,2\n2,1,1\n"), min_rating=2).rating.tolist() == [1, 2, 1]
+
+
+def test_a_log_of_mostly_dislikes_is_reported():
+    with pytest.warns(upwell.UpwellWarning, match="500 of 501 count as dislikes"):
+        upwell.fit({"user": range(501), "item": [1] * 501, "rating": [4] * 500 + [99]})

@@ -124,7 +124,15 @@ def test_a_format_that_does_not_fit_is_refused(time_format):
 
 def test_at_includes_its_moment():
     cells = [1362060299, 1362060300, 1362060301]
-    for at in (1362060300, "1362060300", "2013-02-28T14:05", "2013-02-28T15:05+01:00", datetime(2013, 2, 28, 14, 5)):
+    for at in (
+        1362060300,
+        "1362060300",
+        "201302281405",
+        np.datetime64("2013-02-28T14:05"),
+        "2013-02-28T14:05",
+        "2013-02-28T15:05+01:00",
+        datetime(2013, 2, 28, 14, 5),
+    ):
         assert times_of(cells, at=at) == [INSTANT - 10**6, INSTANT]
     with pytest.raises(upwell.InputError, match="ISO 8601"):
         times_of(cells, at="soon")

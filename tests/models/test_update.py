@@ -47,3 +47,32 @@ def test_a_bad_batch_leaves_the_model_as_it_was(shop, write, content):
     with pytest.raises(upwell.InputError):
         model.update(write(content))
     assert len(model.events) == len(shop)
+
+
+def test_rows_without_a_header_follow_the_logs_columns(write):
+    model = upwell.fit(write("item,user,qty\ntea,ana,1\n")).update(write("mug,ana,3,\ntea,ana,-1,\n", "new.csv"))
+    assert model.events.to_table().rows() == [("ana", "tea", 1), ("ana", "mug", 3), ("ana", "tea", -1)]
+    with pytest.raises(upwell.InputError, match=r"item,user,quantity.*--columns"):
+        model.update([("ana", "pot", 1)])
+    assert len(model.update([("ana", "pot", 1)], columns="user,item,quantity").events) == 4
+
+
+def test_events_without_times_are_the_newest():
+    model = upwell.fit({"user": ["a", "b"], "item": ["x", "x"], "rating": [5, 5], "ts": [1_700_000_000] * 2})
+    assert model.update([("a", "x", 1)]).recommend("a", repeats=True).is_empty()
+    assert model.update([("a", "x", 4)]).recommend("a", repeats=True)["item_id"].to_list() == ["x"]
+
+
+def test_the_link_rules_cannot_change(shop):
+    with pytest.raises(upwell.InputError, match="fit again"):
+        upwell.fit(shop).update(shop, min_rating=4)
+
+
+def test_ratings_off_the_kept_scale_are_reported():
+    with pytest.warns(upwell.UpwellWarning, match="up to 5: 1 are higher"):
+        upwell.fit([("a", "x", 4)]).update([("a", "y", 9)])
+
+
+def test_a_batch_has_its_own_encoding(write):
+    model = upwell.fit(write("user,item\na,café\n".encode("cp1252")), encoding="cp1252")
+    assert model.update(write("user,item\nb,café\n")).events.items.values.to_list() == ["café"]

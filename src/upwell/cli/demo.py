@@ -22,7 +22,6 @@ def demo(
     from upwell.cli.output import show
     from upwell.cli.sources import open_model
     from upwell.data.generated import generate, generated_titles
-    from upwell.data.ids import Ids
     from upwell.data.titles import Titles
 
     def step(heading: str, command: str, table: pl.DataFrame) -> None:
@@ -31,10 +30,11 @@ def demo(
 
     progress.verbosity = "always"
     print("This log is generated: the shop, its customers and their orders are made up.\n", flush=True)
-    titles = Titles(Ids(pl.int_range(_ITEMS, eager=True)), generated_titles(_ITEMS))
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         log = Path("generated-orders.csv")
         generate(_EVENTS, _USERS, _ITEMS, seed).write_csv(log)
+        generated_titles(_ITEMS).to_frame("title").with_row_index("item_id").write_csv("products.csv")
+        titles = Titles.read("products.csv")
         model = open_model([str(log)], None, Common())
     lists = model.recommend(k=5)
     user, item = lists.row(0)[:2]

@@ -1,6 +1,7 @@
 """The `upwell` command: its subcommands, and how it ends."""
 
 import gc
+import os
 import sys
 import warnings
 from typing import Annotated
@@ -47,6 +48,10 @@ def run(arguments: list[str] | None = None) -> None:
         except InputError as error:
             progress.say(f"Error: {error}")
             sys.exit(BAD_INPUT)
+        except OSError as error:  # such as a full disk behind standard output
+            progress.say(f"Error: {error}")
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python reports it again when it flushes
+            sys.exit(1)
         except MemoryError:
             progress.say("Error: out of memory. Lower -k, or ask for fewer users at a time.")
             sys.exit(1)

@@ -17,10 +17,10 @@ def fit(
     method: MethodSpec = None,
 ) -> None:
     """Fit a model to a log and save it."""
-    from upwell.cli.output import check_target
+    from upwell.cli.output import check_model_target
     from upwell.cli.sources import is_model, open_model
 
-    check_target(output, [] if is_model(source) else source)
+    check_model_target(output, [] if is_model(source) else source)
     open_model(source, method, common).save(output)
     progress.note(f"Saved {output}")
 
@@ -35,11 +35,11 @@ def update(
 ) -> None:
     """Add new events to a saved model. They are read by the same rules as its log."""
     from upwell import storage
-    from upwell.cli.output import check_target
+    from upwell.cli.output import check_model_target
     from upwell.models.model import load
 
     target = output or model
-    check_target(target, log)
+    check_model_target(target, log)
     with storage.exclusive(model):
         loaded = load(model, threads=common.threads)
         later = loaded.read(log, **common.reading)

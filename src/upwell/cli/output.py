@@ -16,6 +16,8 @@ from upwell.errors import InputError, counted
 
 _WHOLE_UP_TO = 200
 _PREVIEW_ROWS = 30
+_TABLE_ENDINGS = (".csv", ".tsv", ".parquet", ".jsonl", ".xlsx", ".gz")
+_SHORT_CELL = 16
 _PIPED_ROWS = 100_000
 
 
@@ -31,6 +33,12 @@ def check_target(path: Path, inputs: Iterable[files.PathLike | None]) -> None:
             raise InputError(f"{path} is also an input, and would be lost. Give the output another name.")
 
 
+def check_model_target(path: Path, inputs: Iterable[files.PathLike]) -> None:
+    check_target(path, inputs)
+    if path == Path("-") or path.suffix.lower() in _TABLE_ENDINGS:
+        raise InputError(f"{path} is no name for a model, which is not a table. Use one such as shop.upwell.")
+
+
 class Destination:
     """Made before the work starts, so that a bad name or titles file costs no time."""
 
@@ -41,7 +49,7 @@ class Destination:
         if self.path:
             writing.check_format(self.path)
             check_target(self.path, [*inputs, titles])
-        self.titles = Titles.read(titles, common.encoding, common.reading.get("item_col")) if titles else None
+        self.titles = Titles.read(titles, common.encoding) if titles else None
 
     def send(self, table: pl.DataFrame) -> None:
         table = self.titles.beside(table) if self.titles else table
@@ -77,7 +85,12 @@ def show(table: pl.DataFrame) -> None:
     shown = shown.drop(shared)
     drawn = Table(box=box.SIMPLE_HEAD, show_edge=False)
     for name, dtype in shown.schema.items():
-        drawn.add_column(name, justify="right" if dtype.is_numeric() else "left", overflow="fold")
+        drawn.add_column(
+            name,
+            justify="right" if dtype.is_numeric() else "left",
+            overflow="fold",
+            no_wrap=not name.endswith("title") and all(len(_cell(value)) <= _SHORT_CELL for value in shown[name]),
+        )
     for row in shown.rows():
         drawn.add_row(*(Text(_cell(value)) for value in row))
     Console().print(*([Text(heading)] if shared else []), drawn)

@@ -15,6 +15,7 @@ from upwell.data.sheet import Sheet
 from upwell.errors import InputError, counted
 
 _SEPARATORS = ("\t", "::", ";", "|", ",", " ")
+_NAMED = {"tab": "\t", "space": " "}
 _STAND_IN = "\x1f"  # for "::", since parsers take one byte
 _SAMPLE_LINES = 200
 _MOST_COLUMNS = 20_000
@@ -104,11 +105,12 @@ def _split_by(name: str, data: bytes, separator: str) -> _Text:
     return _Text(name, data, separator, quoting=bool(re.search(quoted_cell, data)))
 
 
-def _choose(name: str, sample: bytes, given: Collection[str]) -> tuple[str, Layout]:
+def _choose(name: str, sample: bytes, given: Collection[str], asked: str | None) -> tuple[str, Layout]:
     """The separator that shows a known header, or else the one that splits the most rows alike."""
     trials = []
-    for separator in _SEPARATORS:
-        if separator.encode() not in sample and separator != ",":
+    everywhere = set()
+    for separator in [_NAMED.get(asked, asked)] if asked else _SEPARATORS:
+        if separator.encode() not in sample and separator != "," and not asked:
             continue
         rows = [[cell.strip() for cell in cells] for _, cells in _split_by(name, sample, separator).records()]
         if any(len(row) > _MOST_COLUMNS for row in rows):
@@ -120,15 +122,19 @@ def _choose(name: str, sample: bytes, given: Collection[str]) -> tuple[str, Layo
         plain = separator in "\t::"  # these are seldom part of a cell
         merit = (splits_most, separator != " ", layout.known_names > 1, plain, alike, layout.width)
         trials.append((merit, separator, layout))
-    return max(trials, key=lambda trial: trial[0])[1:]
+        everywhere |= {separator} if alike == widths.total() else set()
+    _, separator, layout = max(trials, key=lambda trial: trial[0])
+    if not layout.header and separator != "\t" and "," in everywhere and (rivals := everywhere & {"|", "::"}):
+        raise InputError(f"{name}: every row splits at ',' and at {min(rivals)!r}. Choose with --separator.")
+    return separator, layout
 
 
-def text_sheet(name: str, data: bytes, given: Collection[str]) -> Sheet:
+def text_sheet(name: str, data: bytes, given: Collection[str], separator: str | None) -> Sheet:
     """`data` is UTF-8, and each of its line ends has a line feed."""
     sample = b"".join(islice(io.BytesIO(data), _SAMPLE_LINES))
     if decoded(name, sample).count("\0") > len(sample) / 8:
         raise InputError(f"{name}: this is not UTF-8 text. If it is text, try --encoding utf-16-le.")
-    separator, layout = _choose(name, sample, given)
+    separator, layout = _choose(name, sample, given, separator)
     text = _split_by(name, data, separator)
 
     def place(row: int) -> str:

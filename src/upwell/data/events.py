@@ -1,5 +1,6 @@
 """The log: who touched what, and when."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -14,7 +15,7 @@ from upwell.data.frames import Table, handed_back
 from upwell.data.ids import NO_ID, IdCodes, Ids, merged
 from upwell.data.options import Moment, Rules
 from upwell.data.times import NO_TIME, Times, moment, spelled, without_strays
-from upwell.errors import InputError, counted
+from upwell.errors import InputError, UpwellWarning, counted
 
 Amounts = NDArray[np.float64]
 
@@ -26,6 +27,7 @@ ABSENT: dict[str, Any] = {"time": NO_TIME, "rating": np.nan, "quantity": 1.0, "w
 
 _SCALE_TOPS = (1, 5, 10, 100)
 _COVERED = 0.999
+_MOSTLY, _FEW_RATINGS = 0.8, 20
 
 
 def scale_top(ratings: Amounts) -> float | None:
@@ -86,6 +88,20 @@ class Events:
         """By user, the item with the same id, or NO_ID. In a network that is the user themselves."""
         return self.items.find(self.users.values)
 
+    def warn_of_scale(self) -> None:
+        """Say so where the ratings do not fit their scale, since most of the log may then be no links."""
+        if self.rating is None or self.rules.min_rating is not None or not (top := self.rating_top):
+            return
+        disliked, above = np.count_nonzero(self.dislikes(self.rating)), np.count_nonzero(self.rating > top)
+        if disliked > max(_MOSTLY * len(self), _FEW_RATINGS) or above > (1 - _COVERED) * len(self):
+            warnings.warn(
+                f"The ratings are read on a scale up to {top:g}: {above:,} are higher, "
+                f"and {disliked:,} of {len(self):,} count as dislikes. "
+                "If that is wrong, fit with --min-rating, or ignore them with --rating-col -.",
+                UpwellWarning,
+                stacklevel=5,
+            )
+
     def dislikes(self, ratings: Amounts) -> NDArray[np.bool_]:
         if self.rules.min_rating is not None:
             return ratings < self.rules.min_rating
@@ -112,12 +128,15 @@ class Events:
             raise InputError(
                 f"{self.account.source} has no times, which --at needs. Name their column with --time-col."
             )
-        past = self.time <= moment(when)
-        account = self.account.leaving_out("after --at", len(self) - int(past.sum()))
+        cut = moment(when)
+        past = self.time <= cut
+        account = self.account.leaving_out(f"after {spelled(cut)}", len(self) - int(past.sum()))
         return replace(self.select(past).compacted(), account=account)
 
     def extended(self, later: "Events") -> "Events":
-        """This log and more events, under this log's rules."""
+        """This log and more events, under this log's rules. Events without times come just after its last."""
+        if later.time is None and self.period:
+            later = replace(later, time=np.full(len(later), self.period[1] + 1))
         return replace(joined([self, later]), rules=self.rules.changed(rating_top=self.rating_top))
 
     def to_table(self) -> Table:

@@ -8,10 +8,11 @@ import os
 import re
 import sys
 import zlib
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -26,6 +27,7 @@ PathLike = str | os.PathLike[str]
 
 STANDARD_INPUT = "-"
 _WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_OTHER_COMPRESSION = re.compile(rb"BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf")
 _JSON_START = re.compile(rb'\s*([#/`].*\s+)*(\[\s*)?\{\s*"')  # perhaps under a comment, which is then refused
 _QUOTED = re.compile(r'"((?:[^"]|"")+)"[,;]*')  # as a spreadsheet saves an id with a comma
 _WORKBOOK_SAMPLE_ROWS = 200
@@ -61,12 +63,16 @@ def contents(path: PathLike) -> bytes:
         raise InputError(f"{name_of(path)}: cannot be read: {error.strerror}.") from error
 
 
-def sheets_in(path: str, encoding: str | None, given: Collection[str]) -> list[Sheet]:
+def sheets_in(
+    path: str, encoding: str | None, given: Collection[str] = (), separator: str | None = None
+) -> list[Sheet]:
     """`given` are column names that the user supplied, which help to find the header."""
     name = name_of(path)
-    if storage.is_stored(Path(path)):
-        raise InputError(f"{name} is a saved model, and a log is needed here.")
     data = contents(path)
+    if storage.starts_as_stored(data):
+        raise InputError(f"{name} is a saved model, and a log is needed here.")
+    if _OTHER_COMPRESSION.match(data):
+        raise InputError(f"{name} is compressed, and upwell unpacks only gzip. Unpack it first.")
     if data.startswith(b"PAR1"):
         return [_parquet(name, data)]
     if data.startswith(_WORKBOOK_MARKS):
@@ -80,7 +86,7 @@ def sheets_in(path: str, encoding: str | None, given: Collection[str]) -> list[S
     return [
         replace(_json(name, data), typed=False)
         if _JSON_START.match(data, endpos=4096)
-        else text_sheet(name, data, given)
+        else text_sheet(name, data, given, separator)
     ]
 
 
@@ -89,17 +95,10 @@ def _unreadable(name: str, kind: str, error: BaseException) -> InputError:
 
 
 def _parquet(name: str, data: bytes) -> Sheet:
-    def load(positions: Sequence[int]) -> list[pl.Series]:
-        try:
-            return sheet.load(positions)
-        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-            raise _unreadable(name, "Parquet", error) from error
-
     try:
-        sheet = polars_sheet(pl.scan_parquet(data), name)
+        return polars_sheet(pl.scan_parquet(data), name)
     except (pl.exceptions.PolarsError, OSError) as error:
         raise _unreadable(name, "Parquet", error) from error
-    return replace(sheet, load=load)
 
 
 def _json(name: str, data: bytes) -> Sheet:
@@ -129,34 +128,36 @@ def _is_object(line: str) -> bool:
 
 
 def _workbook(name: str, data: bytes, given: Collection[str]) -> list[Sheet]:
-    """The sheet that looks most like a log, and any others with the same header."""
     import fastexcel
 
     try:
         book = fastexcel.read_excel(data)
-        grids = {
-            tab: book.load_sheet(tab, header_row=None, skip_rows=0, dtypes="string").to_polars()
-            for tab in book.sheet_names
-        }
+        tabs = [book.load_sheet(tab, header_row=None, skip_rows=0, dtypes="string") for tab in book.sheet_names]
+        return [_worksheet(name, book, tab, given) for tab in tabs if tab.width and tab.visible == "visible"]
     except fastexcel.FastExcelError as error:
         raise InputError(f"{name}: cannot be read as a workbook. If it is a ZIP archive, unpack it first.") from error
-    found = [_worksheet(f"{name}, sheet {quoted(tab)}", grid, given) for tab, grid in grids.items() if grid.width]
-    best = max(found, key=lambda pair: pair[0], default=None)
-    return [sheet for _, sheet in found if best and (sheet.header, sheet.width) == (best[1].header, best[1].width)]
 
 
-def _worksheet(name: str, grid: pl.DataFrame, given: Collection[str]) -> tuple[tuple[int, int], Sheet]:
+def _worksheet(name: str, book: Any, tab: Any, given: Collection[str]) -> Sheet:
+    grid = tab.to_polars()
     rows = [[(cell or "").strip() for cell in row] for row in grid.head(_WORKBOOK_SAMPLE_ROWS).rows()]
-    start, header, width, known_names = find_layout(rows, given)
-    sheet = Sheet(
-        name,
+    start, header, width, _ = find_layout(rows, given)
+
+    def column(position: int) -> pl.Series:
+        text: pl.Series = grid.to_series(position)[start:]
+        if text.str.contains(r"^\d{16,}$").any():  # if these were numbers, their last digits are made up
+            typed = book.load_sheet(tab.name, header_row=None, skip_rows=start).to_polars().to_series(position)
+            return typed if typed.dtype.is_float() else text
+        return text
+
+    return Sheet(
+        f"{name}, sheet {quoted(tab.name)}",
         header,
         width,
-        lambda positions: [grid.to_series(position)[start:] for position in positions],
+        lambda positions: [column(position) for position in positions],
         lambda row: f"row {start + row + 1}",
         rows_above=start - bool(header),
     )
-    return (known_names, grid.height), sheet
 
 
 def id_list(path: PathLike, encoding: str | None = None) -> list[str]:

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from upwell.data.sheet import Sheet
-from upwell.errors import InputError
+from upwell.errors import InputError, quoted
 
 Table = Any
 """A pandas DataFrame if the log came as one, and otherwise a Polars DataFrame."""
@@ -24,7 +24,11 @@ def is_pandas(source: object) -> bool:
 
 def polars_sheet(frame: pl.DataFrame | pl.LazyFrame, name: str, place: Callable[[int], str] | None = None) -> Sheet:
     def load(positions: Sequence[int]) -> list[pl.Series]:
-        return frame.lazy().select(pl.nth(position) for position in positions).collect().get_columns()
+        try:
+            columns = frame.lazy().select(pl.nth(position) for position in positions).collect().get_columns()
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+            raise InputError(f"{name}: cannot be read ({quoted(error, 120)}).") from error
+        return [_from_objects(column) if column.dtype == pl.Object else column for column in columns]
 
     return _sheet(name, frame.collect_schema().names(), load, place)
 
@@ -63,14 +67,26 @@ def _row_place(row: int) -> str:
     return f"row {row + 1}"
 
 
+def _from_objects(column: pl.Series) -> pl.Series:
+    """Such as the UUIDs in a database's rows."""
+    return pl.Series([None if value is None else str(value) for value in column.to_list()], dtype=pl.String)
+
+
 def _from_pandas(column: Any) -> pl.Series:
     """Works without PyArrow, and on the mixed columns that spreadsheets leave, which Arrow refuses."""
     if getattr(column.dtype, "tz", None):
         column = column.dt.tz_convert("UTC").dt.tz_localize(None)
     if isinstance(column.dtype, np.dtype) and column.dtype.kind != "O":
         values = column.to_numpy()
-        return pl.Series(values.astype("datetime64[us]") if values.dtype.kind == "M" else values, nan_to_null=True)
-    codes, distinct = column.factorize()
+        return pl.Series(
+            values.astype(f"{values.dtype.kind}8[us]") if values.dtype.kind in "Mm" else values, nan_to_null=True
+        )
+    try:
+        codes, distinct = column.factorize()
+    except (TypeError, NotImplementedError):
+        raise InputError(
+            f"the table: {quoted(column.name)} holds lists or objects. A log has one event a row."
+        ) from None
     return series_of(distinct.tolist()).gather(pl.Series(codes).replace(-1, None))
 
 
@@ -78,6 +94,8 @@ def series_of(values: Sequence[object]) -> pl.Series:
     """Python values as whole numbers if they all are, and otherwise as text."""
     if all(type(value) is str for value in values):
         return pl.Series(values, dtype=pl.String)
+    if all(type(value) is bytes for value in values):
+        return pl.Series(values, dtype=pl.Binary)
     plain = [int(value) if _is_whole(value) else str(value) for value in values]  # type: ignore[call-overload]
     if all(isinstance(value, int) and abs(value) < 2**63 for value in plain):
         return pl.Series(plain, dtype=pl.Int64)

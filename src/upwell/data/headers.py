@@ -21,12 +21,12 @@ _WORDS: dict[Role, tuple[str, str]] = {
         f"business|venue|place|app|object|ean|upc|gtin|url|title|{_PEOPLE['item']}",
     ),
     "time": (
-        r"timestamp|ts|datetime|date|time|(created|occurred|ordered|purchased|rated|viewed|sent)(at|on)?",
-        r"[a-z]+ed(at|on)|day|when|epoch|unixtime|dat|dt|t",
+        r"timestamp|ts|datetime|date|time|(created|occurred|ordered|purchased|rated|viewed|sent)(at|on)",
+        r"[a-z]+ed(at|on)|created|day|when|epoch|unixtime|dat|dt|t",
     ),
     "rating": ("rating|stars", "score"),
     "quantity": ("quantity|qty", "units"),
-    "title": ("title|description|name", "label|desc"),
+    "title": ("title|name", "description|label|desc"),
 }
 _ID_ENDINGS = "id|code|no|nr|num|number|key|uuid|guid|idx|index|hash"
 _ENDINGS: dict[Role, str] = {
@@ -39,7 +39,8 @@ _ENDINGS: dict[Role, str] = {
 # These describe a person or a thing, or measure a length. They say nothing of the event.
 _OFF_TOPIC = re.compile(
     r"\b(avg|average|mean|total|birth|release[ds]?|publish(ed)?|signup|join(ed)?|regist\w+|expir\w+|"
-    r"(watch|play|dwell|read|load|run|lead|response) time|is|has|per|in stock|maturity|age)\b"
+    r"(watch|play|dwell|read|load|run|lead|response|prep|cook) time|is|has|per|in stock|maturity|age|"
+    r"delet\w+|return(ed)?|cancel\w*|refund\w*|(order|line) item|brand|category|file|author)\b"
 )
 _VALUE = re.compile(r"[-+]?[\d.,]*\d(e[-+]?\d+)?|\d{1,4}[-/.]\d\d?[-/.]\d.*", re.IGNORECASE)
 _SEARCHED_ROWS = 50
@@ -49,7 +50,7 @@ class Layout(NamedTuple):
     start: int  # the first row of data
     header: list[str] | None
     width: int
-    known_names: int
+    known_names: int = 0
 
 
 def _words(name: str) -> list[str]:
@@ -61,10 +62,9 @@ def same_name(first: str, second: str) -> bool:
     return first.strip().casefold() == second.strip().casefold()
 
 
-def names_people(user: str, item: str) -> bool:
-    """Whether two column names say that users and items are the same people."""
-    sides: dict[Role, str] = {"user": user, "item": item}
-    return all(re.fullmatch(f"({_PEOPLE[role]})(user|node)?(id)?", "".join(_words(sides[role]))) for role in sides)
+def names_person(name: str, role: Role) -> bool:
+    """Whether a name, such as `source` or `target`, is one end of a link between people."""
+    return bool(re.fullmatch(f"({_PEOPLE[role]})(user|node)?(id)?", "".join(_words(name))))
 
 
 def fitness(name: str, role: Role) -> tuple[bool, ...] | None:
@@ -75,7 +75,7 @@ def fitness(name: str, role: Role) -> tuple[bool, ...] | None:
     if role in _PEOPLE and re.fullmatch(f"({_PEOPLE[role]})(user|node)id", "".join(words)):
         return True, True, True, True
     for strong, stems in zip((True, False), _WORDS[role], strict=True):
-        for skipped in range(len(words) if strong or role in _PEOPLE else 1):
+        for skipped in range(len(words) if strong or role in (*_PEOPLE, "title") else 1):
             tail = "".join(words[skipped:])
             if match := re.fullmatch(f"(?:{stems})s?(?P<ending>{_ENDINGS.get(role, '')})?", tail):
                 is_id = role in _PEOPLE and bool(re.search(f"({_ID_ENDINGS}|sku|asin|isbn)$", tail))
@@ -88,40 +88,44 @@ def is_value(cell: str) -> bool:
     return bool(_VALUE.fullmatch(cell))
 
 
-def _known_names(row: Sequence[str], given: Collection[str]) -> int:
+def _known_names(row: Sequence[str], given: Collection[str], only_sure: bool) -> int:
+    """How many roles a row names. Words such as "book" might as well be data, and so are not sure."""
     names = [cell for cell in row if cell and len(cell) < 100]
-    roles = {role for name in names if not re.search(r"\d", name) for role in _WORDS if fitness(name, role)}
+    fits = ((role, fitness(name, role)) for name in names if not re.search(r"\d", name) for role in _WORDS)
+    roles = {role for role, fit in fits if fit and (fit[0] or fit[1] or not only_sure)}
     return len(roles) + 2 * sum(any(same_name(name, cell) for cell in names) for name in given if not name.isdigit())
 
 
 def _heads_values(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
-    """Whether a row of words stands above a column of numbers or dates."""
-    columns = ([other[place] for other in below if len(other) > place and other[place]] for place in range(len(row)))
-    return not any(map(is_value, row)) and any(
-        name and cells and all(map(is_value, cells)) for name, cells in zip(row, columns, strict=True)
-    )
-
-
-def filled_width(row: Sequence[str]) -> int:
-    return max((place + 1 for place, cell in enumerate(row) if cell), default=0)
+    """Whether a row of words stands above a column of numbers or dates, or above nothing but codes with digits."""
+    columns = [[other[at] for other in below if len(other) > at and other[at]] for at, name in enumerate(row) if name]
+    above_values = any(cells and all(map(is_value, cells)) for cells in columns)
+    above_codes = len(below) > 1 and all(re.search(r"\d", cell) for cells in columns for cell in cells)
+    return not any(map(is_value, row)) and (above_values or (above_codes and not re.search(r"\d", "".join(row))))
 
 
 def find_layout(rows: Sequence[Sequence[str]], given: Collection[str]) -> Layout:
     """Where the table starts among a sheet's first rows. `given` are column names that the user supplied."""
     widths = Counter(len(row) for row in rows if any(row))
-    usual = max(widths, key=lambda width: (widths[width], width), default=0)
+    if not widths:
+        return Layout(0, None, 0)
+    usual = max(widths, key=lambda width: (widths[width], width))
     searched = rows[:_SEARCHED_ROWS]
-    known = [_known_names(row, given) if sum(map(bool, row)) > 1 or usual == 1 else 0 for row in searched]
     # A header stands above the data, so the search ends at the second row in a run that holds values.
-    is_data = [len(row) == usual and sum(map(bool, row)) > usual / 2 and any(map(is_value, row)) for row in searched]
+    is_data = [
+        len(row) == usual > 2 and sum(map(bool, row)) > usual / 2 and any(map(is_value, row)) for row in searched
+    ]
     end = next((place for place in range(1, len(searched)) if is_data[place - 1] and is_data[place]), len(searched))
-    best = max(range(end if usual > 2 else len(searched)), key=known.__getitem__, default=0)
-    if known and known[best] > 1:
-        return Layout(best + 1, list(rows[best]), max(usual, len(rows[best])), known[best])
+    known = [_known_names(row, given, True) if sum(map(bool, row)) >= min(2, usual) else 0 for row in searched[:end]]
+    if max(known) > 1:
+        best = known.index(max(known))
+        return Layout(best + 1, list(rows[best]), len(rows[best]), known[best])
     full = (place for place, row in enumerate(searched) if len(row) >= usual and sum(map(bool, row)) >= min(2, usual))
     first = next(full, 0)
-    if known and (
-        (known[first] and not any(map(is_value, rows[first]))) or _heads_values(rows[first], rows[first + 1 :])
+    row, names = rows[first], _known_names(rows[first], given, False)
+    named = names > 1 or _known_names(row, given, True)
+    if (named and not any(map(is_value, row))) or _heads_values(
+        row, [other for other in rows[first + 1 :] if any(other)]
     ):
-        return Layout(first + 1, list(rows[first]), max(usual, len(rows[first])), known[first])
-    return Layout(first, None, usual, 0)
+        return Layout(first + 1, list(row), len(row), names)
+    return Layout(first, None, usual)

@@ -11,7 +11,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from upwell.data.frames import series_of
-from upwell.data.sheet import Cells, text_of
+from upwell.data.sheet import Cells, castable_to_text, text_of
 from upwell.errors import InputError, quoted
 
 IdCodes = NDArray[np.int32]
@@ -92,7 +92,7 @@ def _mapped(codes: IdCodes, mapping: IdCodes) -> IdCodes:
 
 def ids_in(cells: Cells) -> tuple[Ids, IdCodes]:
     values = cells.values
-    if values.dtype.is_nested():
+    if not castable_to_text(values):
         label = quoted(cells.sheet.label(cells.position))
         raise InputError(f"{cells.sheet.name}: {label} holds lists or objects. A log has one user and one item a row.")
     if values.dtype.is_float() or values.dtype.is_decimal():
@@ -104,7 +104,10 @@ def ids_in(cells: Cells) -> tuple[Ids, IdCodes]:
         whole = values.cast(pl.Int64, strict=False)
         values = whole if whole.eq_missing(values).all() else values
     if values.dtype == pl.Binary:
-        values = values.bin.encode("hex")
+        try:
+            values = values.cast(pl.String)
+        except pl.exceptions.PolarsError:  # not text, so a hash or a UUID
+            values = values.bin.encode("hex")
     ids, codes = encode(values if values.dtype.is_integer() else values.cast(pl.String), trim=not cells.sheet.typed)
     if ids.values.dtype == pl.String and (rounded := ids.values.str.contains(r"^\d\.\d+E\+\d\d$")).any():
         row = int(np.flatnonzero(rounded.to_numpy()[codes] & (codes != NO_ID))[0])
@@ -140,7 +143,7 @@ def _sorted_text(table: pl.DataFrame, trim: bool) -> pl.DataFrame:
 
 def asked_ids(given: object) -> pl.Series:
     """One id or a collection of them, from a caller, without repeats or gaps."""
-    if isinstance(given, str) or not hasattr(given, "__iter__"):
+    if isinstance(given, str) or not hasattr(given, "__iter__") or getattr(given, "ndim", 1) == 0:
         given = [given]
     elif hasattr(given, "columns"):
         raise InputError("Expected ids, and got a whole table. Pass one of its columns.")

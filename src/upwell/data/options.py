@@ -39,7 +39,12 @@ class ReadOptions(Declared):
         None, title="R", description="A link is a rating of R or more. Default: above 40% of the scale's top."
     )
     network: bool | None = Field(None, description="Users and items are the same people.")
-    encoding: str | None = Field(None, title="NAME", description="The text's encoding, if not UTF-8, such as cp1252.")
+    separator: Literal["tab", ",", ";", "|", "::", "space"] | None = Field(
+        None, title="MARK", description="What separates cells, where that is unclear: tab , ; | :: or space."
+    )
+    encoding: str | None = Field(
+        None, title="NAME", description="The encoding of every text file, if not UTF-8, such as cp1252."
+    )
     at: Moment | None = Field(
         None, title="TIME", description="Use only events up to and including this moment (ISO 8601 or Unix seconds)."
     )
@@ -59,7 +64,6 @@ class Rules(Declared):
     names: dict[Role, str] = Field(default_factory=dict)
     positions: tuple[str, ...] | None = None
     time_format: str | None = None
-    encoding: str | None = None
     min_rating: float | None = None
     rating_top: float | None = None
     network: bool = False

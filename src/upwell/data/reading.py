@@ -13,18 +13,20 @@ from upwell.data import files
 from upwell.data.account import Account
 from upwell.data.events import MOST_EVENTS, Events, joined
 from upwell.data.frames import frame_sheet, is_pandas
-from upwell.data.headers import names_people
+from upwell.data.headers import names_person
 from upwell.data.ids import NO_ID, Ids, ids_in
 from upwell.data.matrices import is_matrix, matrix_events
 from upwell.data.numbers import numbers_in
 from upwell.data.options import LOG_ROLES, UNUSED, ReadOptions, Role, Rules
-from upwell.data.roles import Positions, find_roles, missing
-from upwell.data.sheet import Cells, Sheet
+from upwell.data.roles import Positions, find_roles, is_log, missing
+from upwell.data.sheet import Cells, Sheet, castable_to_text
 from upwell.data.times import AmbiguousTimesError, times_in
 from upwell.errors import InputError, quoted
 
 Source = Any
 """A path, a glob, a list of those, a pandas, Polars or Arrow table, a list of rows, a SciPy matrix, or `Events`."""
+
+_FEW_ROWS = 20
 
 
 def read(source: Source, **options: Any) -> Events:
@@ -34,9 +36,9 @@ def read(source: Source, **options: Any) -> Events:
     rows, or a SciPy sparse matrix. The columns are found by their names, or without a header by their values.
 
     The options are `user_col`, `item_col`, `time_col`, `rating_col`, `quantity_col`, `weight_col`, `columns`,
-    `time_format`, `min_rating`, `network`, `encoding` and `at`. Bad input raises `InputError`.
+    `time_format`, `min_rating`, `network`, `separator`, `encoding` and `at`. Bad input raises `InputError`.
     """
-    events = read_more(source, ReadOptions(**options), Rules())
+    events = read_more(source, read_options(options), Rules())
     if not len(events):
         reasons = ", ".join(f"{rows:,} {reason}" for reason, rows in events.account.left_out.items())
         cause = f"Every row was left out: {reasons}." if reasons else "It is empty, or holds only a header."
@@ -44,15 +46,19 @@ def read(source: Source, **options: Any) -> Events:
     return events
 
 
+def read_options(options: dict[str, Any]) -> ReadOptions:
+    if isinstance(at := options.get("at"), np.generic):
+        options = options | {"at": str(at)}
+    return ReadOptions(**options)
+
+
 def read_more(source: Source, options: ReadOptions, rules: Rules) -> Events:
     """Read events, perhaps none, that continue a log with these rules."""
-    given = {name: getattr(options, name) for name in ("min_rating", "network", "encoding")}
+    given = {name: getattr(options, name) for name in ("min_rating", "network")}
     given = {name: value for name, value in given.items() if value is not None}
     if isinstance(source, Events):
         if late := options.model_dump(exclude_none=True).keys() - {"min_rating", "network", "at"}:
-            raise InputError(
-                f"These events are already read, so pass {', '.join(sorted(late))} to upwell.read instead."
-            )
+            raise InputError(f"{source.account.source} is already read, so {', '.join(sorted(late))} cannot apply.")
         events = replace(source, rules=source.rules.changed(**given)) if given else source
     elif is_matrix(source):
         rules = rules.changed(**given)
@@ -74,10 +80,14 @@ def _read_tables(source: Source, options: ReadOptions, rules: Rules) -> Events:
         paths = files.expand(paths)
         names = [name for role in LOG_ROLES if (name := options.column_for(role) or rules.names.get(role))]
         given = [name for name in names if name != UNUSED]
-        sheets = (sheet for path in paths for sheet in files.sheets_in(path, rules.encoding, given))
+        books = (files.sheets_in(path, options.encoding, given, options.separator) for path in paths)
+        sheets = (sheet for book in books for sheet in _logs_among(book, options, rules))
         sources = tuple(map(files.name_of, paths))
     else:
-        sheets, sources = (sheet for sheet in [frame_sheet(source)] if sheet.width), ("the table",)
+        several = isinstance(source, list | tuple) and source and all(hasattr(part, "columns") for part in source)
+        frames = source if several else [source]
+        sheets, sources = (sheet for sheet in map(frame_sheet, frames) if sheet.width), ("the table",)
+        source = frames[0]
     parts: list[Events] = []
     unsettled = []
     for sheet in sheets:
@@ -94,6 +104,15 @@ def _read_tables(source: Source, options: ReadOptions, rules: Rules) -> Events:
     if lacking and len(lacking) < len(parts):
         raise InputError(lacking[0])
     return replace(joined(parts), rules=parts[-1].rules, from_pandas=is_pandas(source))
+
+
+def _logs_among(sheets: list[Sheet], options: ReadOptions, rules: Rules) -> list[Sheet]:
+    """The sheets of a workbook that name users and items, or else the first. The rest are reported."""
+    logs = [sheet for sheet in sheets if is_log(sheet, options, rules)] or sheets[:1]
+    for sheet in sheets:
+        if sheet not in logs:
+            progress.note(f"Skipped {sheet.name}, which does not name users and items.")
+    return logs
 
 
 def _events_in(sheet: Sheet, options: ReadOptions, rules: Rules) -> Events:
@@ -116,6 +135,14 @@ def _events_in(sheet: Sheet, options: ReadOptions, rules: Rules) -> Events:
     for role, column in values.items():
         if column.has_nulls():
             empty = kept & column.is_null().to_numpy()
+            if empty.sum() > max(_FEW_ROWS, kept.sum() / 2) and not (
+                options.column_for(role) or options.columns or rules.positions
+            ):
+                name = quoted(sheet.label(positions[role]))
+                raise InputError(
+                    f"{sheet.name}: {name} looks like the {role}, but most rows have none and would be left out. "
+                    f"Keep them with --{role}-col -, or drop them with --{role}-col {name}."
+                )
             left_out[f"with no {role}"], kept = int(empty.sum()), kept & ~empty
 
     positions = {role: at for role, at in positions.items() if role in ("user", "item", *values)}
@@ -149,7 +176,7 @@ def _values(
     for role, column in cells.items():
         if role in ("user", "item"):
             continue
-        if column.values.dtype.is_nested():
+        if not castable_to_text(column.values):
             problem = f"is not a single {role}. --{role}-col chooses another column, and - ignores it."
             column.refuse_any(column.values.is_not_null(), problem)
         # A row without an item is left out whatever else it holds, such as a row of totals or units.
@@ -166,14 +193,15 @@ def _values(
 
 def _remembered(sheet: Sheet, positions: Positions, options: ReadOptions, rules: Rules) -> Rules:
     names = rules.names | {role: UNUSED for role in LOG_ROLES if options.column_for(role) == UNUSED}
+    by_position = {position: role for role, position in reversed(positions.items())}
+    rules = rules.changed(positions=rules.positions or [by_position.get(at, UNUSED) for at in range(sheet.width)])
     if sheet.header is None:
-        by_position = {position: role for role, position in positions.items()}
-        return rules.changed(names=names, positions=[by_position.get(at, UNUSED) for at in range(sheet.width)])
+        return rules.changed(names=names)
     if options.columns is not None:
         names |= dict.fromkeys(LOG_ROLES, UNUSED)
     names |= {role: sheet.label(position) for role, position in positions.items()}
-    implied = options.network is None and not rules.names and names_people(names.get("user", ""), names["item"])
-    return rules.changed(names=names, network=rules.network or implied)
+    people = names_person(names.get("user", ""), "user") and names_person(names["item"], "item")
+    return rules.changed(names=names, network=rules.network or (people and options.network is None and not rules.names))
 
 
 def _described(sheet: Sheet, positions: Positions) -> str:

@@ -1,21 +1,22 @@
 """Decides which column holds the users, the items, the times and the rest."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
 
 from upwell.data.events import LINK_SHARE, scale_top
-from upwell.data.headers import fitness, same_name
+from upwell.data.headers import fitness, names_person, same_name
 from upwell.data.numbers import numbers_in
 from upwell.data.options import LOG_ROLES, UNUSED, ReadOptions, Role, Rules
-from upwell.data.sheet import Cells, Sheet, text_of
+from upwell.data.sheet import Cells, Sheet, castable_to_text, text_of
 from upwell.errors import InputError, listed, quoted
 
 Positions = dict[Role, int]
 
 _ALIASES = {"timestamp": "time", "date": "time", "": UNUSED, "_": UNUSED}
-_SAMPLED_ROWS = 100_000
+_DATE = r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?|\d\d?[- ][A-Za-z]{3,9}[- ]\d+)($|[ T,])|^\d{8}T"
+_SAMPLED_ROWS = 10_000
 _LEAST_EPOCH = 1e7
 
 
@@ -28,10 +29,10 @@ def find_roles(sheet: Sheet, options: ReadOptions, rules: Rules) -> Positions:
         others = _listed_roles(sheet, options.columns)
     elif sheet.header is not None:
         others = _by_name(sheet, rules, found, [role for role in LOG_ROLES if role not in settled])
-    elif rules.positions and len(rules.positions) == sheet.width:
-        others = _listed_roles(sheet, rules.positions)
+    elif rules.positions:
+        others = _like_earlier(sheet, rules, rules.positions, found)
     else:
-        others = _by_value(sheet, found)
+        others = _by_value(sheet, found, rated=options.min_rating is not None)
     shareable = {found.get("weight")}  # a quantity or a rating may also be the weight
     taken = set(found.values())
     found |= {
@@ -43,7 +44,18 @@ def find_roles(sheet: Sheet, options: ReadOptions, rules: Rules) -> Positions:
         raise InputError(missing(sheet, [role for role in ("user", "item") if role not in found]))
     if found["item"] == found.get("user"):
         raise InputError(f"{sheet.name}: --user-col and --item-col name the same column.")
+    if options.min_rating is not None and "rating" not in found and not rules.positions:
+        raise InputError(f"--min-rating needs ratings. {missing(sheet, ['rating'])}")
     return found
+
+
+def is_log(sheet: Sheet, options: ReadOptions, rules: Rules) -> bool:
+    """Whether a sheet's header names users and items."""
+    sides: tuple[Role, ...] = ("user", "item")
+    return all(
+        _named(sheet, options.column_for(role) or rules.names.get(role) or UNUSED) or best_named(sheet, role, [])
+        for role in sides
+    )
 
 
 def missing(sheet: Sheet, roles: Sequence[str]) -> str:
@@ -87,7 +99,10 @@ def _listed_roles(sheet: Sheet, columns: str | Sequence[str]) -> Positions:
 
 def best_named(sheet: Sheet, role: Role, taken: Sequence[int]) -> list[int]:
     """The columns whose names fit a role best."""
-    fits = {at: fit for at, name in enumerate(sheet.header or ()) if at not in taken and (fit := fitness(name, role))}
+    names = {at: name for at, name in enumerate(sheet.header or ()) if at not in taken}
+    if role == "user" and not any(names_person(name, "item") for name in sheet.header or ()):
+        names = {at: name for at, name in names.items() if not names_person(name, role)}  # a source of traffic
+    fits = {at: fit for at, name in names.items() if (fit := fitness(name, role))}
     return [at for at, fit in fits.items() if fit == max(fits.values())]
 
 
@@ -108,7 +123,22 @@ def _by_name(sheet: Sheet, rules: Rules, found: Positions, roles: Sequence[Role]
     return positions
 
 
-def _by_value(sheet: Sheet, found: Positions) -> Positions:
+def _like_earlier(sheet: Sheet, rules: Rules, earlier: Sequence[str], found: Positions) -> Positions:
+    """For rows without a header that continue a log."""
+    usual_order = tuple(earlier[:2]) == ("user", "item")
+    # Rows in a program may follow the log's named columns, or the habit of user before item.
+    if sheet.width >= len(earlier) and (usual_order or not (sheet.typed and "item" in rules.names)):
+        return _listed_roles(sheet, earlier)
+    positions = _by_value(sheet, found, rated="rating" in earlier and "quantity" not in earlier)
+    if not (usual_order or sheet.width == 2 < len(earlier)) or not positions.keys() <= {*earlier, "time"}:
+        raise InputError(
+            f"{sheet.name} has no header, and the log's columns were {','.join(earlier)}. "
+            "Say what each holds with --columns."
+        )
+    return positions
+
+
+def _by_value(sheet: Sheet, found: Positions, rated: bool) -> Positions:
     """Without a header: the user, the item, and then whatever the values look like."""
     free = [at for at in range(sheet.width) if at not in found.values()]
     wanted: list[Role] = [role for role in ("user", "item") if role not in found]
@@ -118,42 +148,47 @@ def _by_value(sheet: Sheet, found: Positions) -> Positions:
             "separated by commas, tabs, semicolons, bars, :: or spaces."
         )
     positions = dict(zip(wanted, free, strict=False))
-    for position, role in _looks(sheet, free[len(wanted) :]):
-        if role in positions and role != "quantity" and role not in found:
-            raise InputError(
-                f"{sheet.name}: it has no header, and columns {positions[role] + 1} and {position + 1} could each be "
-                f"the {role}. Say what each holds, such as --columns user,item,-,{role}."
-            )
-        positions.setdefault(role, position)
+    for position, values in zip(free, sheet.load(free), strict=True):
+        sample = _sample(values)
+        if position in free[: len(wanted)]:
+            if sample.str.contains(_DATE).sum() > len(sample) / 2:
+                raise InputError(
+                    f"{sheet.name}: it has no header, and column {position + 1} holds dates, not ids. "
+                    "Say what each column holds, such as --columns time,user,item."
+                )
+        elif role := _look(Cells(values, sheet, position), sample, rated and "rating" not in positions):
+            if role in positions and role != "quantity" and role not in found:
+                raise InputError(
+                    f"{sheet.name}: it has no header, and columns {positions[role] + 1} and {position + 1} could each "
+                    f"be the {role}. Say what each holds, such as --columns user,item,-,{role}."
+                )
+            positions.setdefault(role, position)
     return positions
 
 
-def _looks(sheet: Sheet, positions: Sequence[int]) -> Iterator[tuple[int, Role]]:
-    for position, values in zip(positions, sheet.load(positions) if positions else (), strict=True):
-        if role := _look(Cells(values, sheet, position)):
-            yield position, role
+def _sample(values: pl.Series) -> pl.Series:
+    if not castable_to_text(values):
+        return pl.Series(dtype=pl.String)
+    return text_of(values.gather_every(len(values) // _SAMPLED_ROWS + 1)).drop_nulls()
 
 
-def _look(cells: Cells) -> Role | None:
-    values = cells.values.drop_nulls()
-    if isinstance(values.dtype, pl.Datetime | pl.Date):
+def _look(cells: Cells, sample: pl.Series, rated: bool) -> Role | None:
+    """What a column's values look like. `rated` says that the log is known to have ratings."""
+    if sample.str.contains(_DATE).sum() > len(sample) / 2:
         return "time"
-    if values.dtype.is_nested() or values.is_empty():
-        return None
-    text = text_of(values.gather_every(len(values) // _SAMPLED_ROWS + 1)).drop_nulls()
-    if text.str.contains(r"^(\d{1,4}[-/.]\d\d?[-/.]\d|\d\d?[- ][A-Za-z]{3,9}[- ]\d|\d{8}T)").sum() > len(text) / 2:
-        return "time"
-    numbers = text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False).drop_nulls().drop_nans()
-    if len(numbers) <= len(text) / 2:
+    numbers = sample.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False).drop_nulls().drop_nans()
+    if len(numbers) <= len(sample) / 2:
         return None
     if np.median(numbers.to_numpy()) >= _LEAST_EPOCH:
         return "time"
     # All rows decide between a rating and a count, so that their order cannot.
     every = numbers_in(cells, "rating").drop_nulls().to_numpy()
-    top = scale_top(every)
-    # People mostly rate what they like, while counts crowd at the low end.
-    if top and every.min() >= 0 and np.mean(every > LINK_SHARE * top) >= (0.7 if top == 100 else 0.35):
-        return None if every.min() == every.max() == 1 else "rating"
-    if np.array_equal(every, np.round(every)):
-        return "quantity" if np.mean(every > 0) > 0.5 else None
-    return "rating" if top == 5 else None
+    top, whole = scale_top(every), not (every % 1).any()
+    if rated or (top == 1 and every.min() == 0 < every.max()):
+        return "rating"
+    if top and top > 1 and every.min() >= 0 and not (every * 2 % 1).any():
+        # People mostly rate what they like, while counts crowd at the low end.
+        liked, loved = np.mean(every > LINK_SHARE * top), np.mean(every > (1 - LINK_SHARE) * top)
+        if liked >= 0.7 or (top < 100 and (not whole or (liked >= 0.35 and loved >= 0.2))):
+            return "rating"
+    return "quantity" if whole and every.max() > 0 else None

@@ -51,3 +51,8 @@ def text_of(values: pl.Series) -> pl.Series:
     # Asking first spares a copy of a long column that is already tidy.
     untidy = text.to_frame("text").lazy().select(trimmed.ne_missing(pl.col("text")).any())
     return text.to_frame("text").select(trimmed).to_series() if untidy.collect(engine="streaming").item() else text
+
+
+def castable_to_text(values: pl.Series) -> bool:
+    """False for lists, objects and lengths of time, which no role takes."""
+    return not (values.dtype.is_nested() or values.dtype in (pl.Object, pl.Duration))

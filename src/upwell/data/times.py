@@ -104,7 +104,7 @@ def _from_numbers(numbers: pl.Series, cells: Cells, chosen: str | None) -> tuple
     if chosen not in _UNITS and (compact := _compact_dates(numbers, usual)) is not None:
         cells.refuse_any(compact.is_null() & numbers.is_not_null(), problem)
         return compact, chosen
-    like_excel = _EXCEL_LOOKALIKES[0] <= low <= high <= _EXCEL_LOOKALIKES[1]
+    like_excel = _EXCEL_LOOKALIKES[0] <= values.min(where=values != 0, initial=high) <= high <= _EXCEL_LOOKALIKES[1]
     if chosen == "excel" and usual < 1e6:
         cells.refuse_any(rough.abs() > 2e6, problem)
         return ((rough - _EXCEL_1970) * 86_400_000).round().cast(pl.Int64) * 1000, chosen
@@ -140,6 +140,9 @@ def _from_text(text: pl.Series, cells: Cells, chosen: str | None) -> tuple[pl.Se
     orders = [chosen] if chosen in _ORDERS else list(_ORDERS)
     if not text.str.contains(r"^\d\d?[-/.]\d").any():
         return _checked(*_by_shape(text, orders[0]), cells), chosen
+    if len(orders) == 2 and (short := text.str.contains(r"^\d\d-\d\d-\d\d\b")).any():
+        problem = "may start with the year. Give --time-format day-first, month-first or a pattern with '%y-%m-%d'."
+        raise AmbiguousTimesError(str(cells.refusal(short.arg_true()[0], problem)))
     readings = {order: _by_shape(text, order) for order in orders}
     whole = [order for order in orders if readings[order][1] is None]
     if len(whole) == 2:
@@ -204,7 +207,7 @@ def _parsed(text: pl.Series, pattern: str) -> pl.Series:
 
 def moment(value: Moment) -> int:
     """A user's ISO 8601 text, Unix seconds or datetime, in microseconds."""
-    text = str(value).strip()
+    text = re.sub(r"^((?:19|20)\d{6})(\d{4}|\d{6})$", r"\1T\2", str(value).strip())
     try:
         try:
             when = datetime.fromisoformat(text if "-" in text[1:] or re.fullmatch(r"(19|20)\d{6}(T.*)?", text) else "")

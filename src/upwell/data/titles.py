@@ -1,62 +1,80 @@
 """Names to show beside item ids."""
 
 import os
+import warnings
 from dataclasses import dataclass
+from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from upwell.data import files
 from upwell.data.headers import fitness
-from upwell.data.ids import NO_ID, Ids, ids_in
+from upwell.data.ids import NO_ID, IdCodes, Ids, ids_in
 from upwell.data.roles import best_named
-from upwell.data.sheet import Cells, Sheet, text_of
-from upwell.errors import InputError, listed
+from upwell.data.sheet import Cells, Sheet, castable_to_text, text_of
+from upwell.errors import InputError, UpwellWarning, listed
+
+_LEADING_COLUMNS = 3
+
+
+class _IdColumn(NamedTuple):
+    ids: Ids
+    codes: IdCodes
 
 
 @dataclass(frozen=True)
 class Titles:
-    items: Ids
+    """A table of items and titles, which may be the log itself. An item's commonest title wins."""
+
+    source: str
+    id_columns: list[_IdColumn]  # the likeliest first; the one that knows most of a result's items is used
     titles: pl.Series
 
     @staticmethod
-    def read(path: files.PathLike, encoding: str | None = None, item_col: str | None = None) -> "Titles":
-        """Read a table of items and titles, which may be the log itself. An item's commonest title wins."""
-        sheets = [sheet for found in files.expand([path]) for sheet in files.sheets_in(found, encoding, ())]
-        if not sheets:
-            raise InputError(f"{os.fspath(path)} is empty, and --titles needs ids and their titles.")
-        sheet = sheets[0]
-        positions = _positions(sheet, item_col)
-        given_ids, given_titles = sheet.load(positions)
-        items, codes = ids_in(Cells(given_ids, sheet, positions[0]))
-        counts = pl.DataFrame({"code": codes, "title": text_of(given_titles)}).drop_nulls().group_by(pl.all()).len()
-        best = counts.sort("len", "title", descending=[True, False]).unique("code", keep="first")
-        best = best.filter(pl.col("code") != NO_ID)
-        titles = pl.repeat(None, len(items), dtype=pl.String, eager=True).scatter(best["code"], best["title"])
-        return Titles(items, titles)
+    def read(path: files.PathLike, encoding: str | None = None) -> "Titles":
+        sheets = [sheet for found in files.expand([path]) for sheet in files.sheets_in(found, encoding)]
+        for sheet in sheets:
+            if (title := _title_position(sheet)) is not None:
+                named = [
+                    at for at, name in enumerate(sheet.header or ()) if fitness(name, "item") or name.lower() == "id"
+                ]
+                named = [at for at in (*best_named(sheet, "item", [title]), *named) if at != title]
+                positions = (
+                    list(dict.fromkeys(named)) or [at for at in range(sheet.width) if at != title][:_LEADING_COLUMNS]
+                )
+                titles, *columns = sheet.load([title, *positions])
+                cells = [Cells(values, sheet, at) for values, at in zip(columns, positions, strict=True)]
+                usable = [_IdColumn(*ids_in(column)) for column in cells if castable_to_text(column.values)]
+                if usable and castable_to_text(titles):
+                    return Titles(sheet.name, usable, text_of(titles))
+        found = f" Its columns are {listed(sheets[0].header)}." if sheets and sheets[0].header else ""
+        raise InputError(
+            f"{os.fspath(path)}: --titles needs ids, and a column named title, name or description.{found}"
+        )
 
     def beside(self, table: pl.DataFrame) -> pl.DataFrame:
         """The table with a title after each column of item ids."""
         for name in [name for name in table.columns if name.endswith("item_id")]:
-            distinct = table[name].unique()
-            titles = self.titles.gather(pl.Series(self.items.find(distinct)).replace(NO_ID, None))
-            column = table[name].replace_strict(distinct, titles, default=None, return_dtype=pl.String)
-            table = table.clone().insert_column(
-                table.columns.index(name) + 1, column.alias(name.replace("item_id", "title"))
-            )
+            items = table[name].unique().drop_nulls()
+            column = table[name].replace_strict(items, self._of(items), default=None, return_dtype=pl.String)
+            place = table.columns.index(name) + 1
+            table = table.clone().insert_column(place, column.alias(name.replace("item_id", "title")))
         return table
 
+    def _of(self, items: pl.Series) -> pl.Series:
+        trials = [(column.ids.find(items), column.codes) for column in self.id_columns]
+        found, codes = max(trials, key=lambda trial: np.count_nonzero(trial[0] != NO_ID))
+        if len(items) and (found == NO_ID).all():
+            warnings.warn(f"{self.source} has no title for {listed(items.sort(), 3)}", UpwellWarning, stacklevel=3)
+        rows = pl.DataFrame({"code": codes, "title": self.titles}).filter(pl.col("code") != NO_ID).drop_nulls()
+        counts = rows.group_by(pl.all()).len().sort("len", "title", descending=[True, False])
+        best = counts.unique("code", keep="first")
+        return pl.Series(found).replace_strict(best["code"], best["title"], default=None, return_dtype=pl.String)
 
-def _positions(sheet: Sheet, item_col: str | None) -> list[int]:
-    header = sheet.header or []
-    named = [at for at, name in enumerate(header) if name == item_col or name.lower() == "id"]
-    fitting = [at for at in best_named(sheet, "item", []) if not fitness(header[at], "title")]
-    item = [*(fitting if item_col not in header else []), *named, 0][0]
-    titles = best_named(sheet, "title", [item]) or (
-        [1 - item] if sheet.width == 2 or (sheet.width > 2 and not header) else []
-    )
-    if not titles:
-        columns = f" Its columns are {listed(header)}." if header else ""
-        raise InputError(
-            f"{sheet.name}: --titles needs a column of ids, and one named title, name or description.{columns}"
-        )
-    return [item, titles[0]]
+
+def _title_position(sheet: Sheet) -> int | None:
+    people = [at for at, name in enumerate(sheet.header or ()) if fitness(name, "user")]
+    if named := best_named(sheet, "title", people):
+        return named[0]
+    return 1 if (sheet.width == 2 and not people) or (sheet.width > 2 and not sheet.header) else None

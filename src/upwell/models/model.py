@@ -18,8 +18,7 @@ from upwell.data.files import PathLike, id_list
 from upwell.data.frames import Table, handed_back
 from upwell.data.graph import Graph
 from upwell.data.ids import NO_ID, Ids, alike, asked_ids, picked
-from upwell.data.options import ReadOptions
-from upwell.data.reading import Source, read_more
+from upwell.data.reading import Source, read_more, read_options
 from upwell.errors import InputError, UpwellWarning, counted, listed, quoted
 from upwell.models import saving
 from upwell.models.base import Method
@@ -58,6 +57,7 @@ class Model:
             raise InputError(
                 events.account.no_users or f"{events.account.source}: no row has a user. Check --user-col."
             )
+        events.warn_of_scale()
         return _Fitted(events, Lister(Graph.of(events), self.method))
 
     @property
@@ -167,7 +167,10 @@ class Model:
 
     def read(self, source: Source, **options: Any) -> Events:
         """Read more events by the rules of this model's log, as `update` does, without taking them in."""
-        return read_more(source, ReadOptions(**options), self.events.rules.changed(rating_top=self.events.rating_top))
+        asked, rules = read_options(options), self.events.rules
+        if asked.min_rating not in (None, rules.min_rating) or asked.network not in (None, rules.network):
+            raise InputError("An update keeps the model's --min-rating and --network. To change them, fit again.")
+        return read_more(source, asked, rules.changed(rating_top=self.events.rating_top))
 
     def update(self, source: Source, **options: Any) -> Self:
         """Take in more events, read by the same rules as the log. The result equals a fit to all of them."""
