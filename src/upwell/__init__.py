@@ -5,18 +5,25 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from upwell.auto import fit as fit
+    from upwell.compare import evaluate as evaluate
     from upwell.data.events import Events as Events
     from upwell.data.reading import read as read
     from upwell.errors import InputError as InputError
     from upwell.errors import UpwellWarning as UpwellWarning
+    from upwell.evaluation.outsiders import Lists as Lists
+    from upwell.evaluation.outsiders import Training as Training
+    from upwell.evaluation.report import Report as Report
+    from upwell.models.backbone import Backbone as Backbone
     from upwell.models.diffusion import BiasedHeat as BiasedHeat
     from upwell.models.diffusion import Diffusion as Diffusion
     from upwell.models.diffusion import Heat as Heat
     from upwell.models.diffusion import Hybrid as Hybrid
     from upwell.models.diffusion import Mass as Mass
+    from upwell.models.ease import Ease as Ease
     from upwell.models.model import Model as Model
     from upwell.models.model import load as load
     from upwell.models.popular import Popular as Popular
+    from upwell.models.user_knn import UserKnn as UserKnn
 
 __version__ = "0.1.0"
 
@@ -26,6 +33,10 @@ _MODULES = {
     "fit": "upwell.auto",
     "load": "upwell.models.model",
     "Model": "upwell.models.model",
+    "evaluate": "upwell.compare",
+    "Report": "upwell.evaluation.report",
+    "Lists": "upwell.evaluation.outsiders",
+    "Training": "upwell.evaluation.outsiders",
     "InputError": "upwell.errors",
     "UpwellWarning": "upwell.errors",
 }

@@ -26,13 +26,18 @@ def named_method(method: str | Method) -> Method | None:
     return None if name == AUTO else RECOMMENDERS.parse(method)
 
 
+def default_method() -> Method:
+    """What `auto` stands for."""
+    return RECOMMENDERS.parse("hybrid")
+
+
 def fit(source: Source, method: str | Method = AUTO, *, threads: int | None = None, **options: Any) -> Model:
     """Fit a recommender to a log. `source` and the further options are those of `upwell.read`.
 
     `method` is a name with any parameters, such as "hybrid:lam=0.4", or an object such as `upwell.Hybrid(lam=0.4)`.
     `threads` defaults to every core that the process may use.
     """
-    chosen = named_method(method) or RECOMMENDERS.parse("hybrid")
+    chosen = named_method(method) or default_method()
     if own := options.keys() & type(chosen).model_fields.keys():
         raise InputError(f"A method's parameters go in its text, as in '{chosen.name}:{min(own)}={options[min(own)]}'.")
     return Model(read(source, **options), chosen, threads)

@@ -1,12 +1,20 @@
 """Parameters that are declared once, and the `name:key=value,…` text that chooses them."""
 
+import math
+import re
 from collections.abc import Mapping
+from decimal import Decimal
 from importlib import import_module
-from typing import ClassVar, Generic, Self, TypeVar
+from itertools import product
+from typing import ClassVar, Generic, NamedTuple, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from upwell.errors import InputError, quoted
+
+MOST_VARIANTS = 2_000
+
+_NUMBER = r"-?(\d{1,12}\.?\d{0,12}|\.\d{1,12})(e-?\d\d?)?"
 
 
 class Declared(BaseModel):
@@ -25,6 +33,8 @@ class Declared(BaseModel):
                 raise InputError(f"{self.label()} has no parameter {quoted(name)}. {valid}") from None
             limits = self.valid_values(name)
             reason = f"it must be {limits}" if limits else fault["msg"].lower()
+            if isinstance(fault["input"], str) and limits and len(_choices(fault["input"])) > 1:
+                reason += "; only evaluate takes a range"
             raise InputError(f"{self.label()} cannot take {name}={quoted(fault['input'])}: {reason}.") from None
 
     @classmethod
@@ -71,6 +81,37 @@ def split_spec(spec: str) -> tuple[str, dict[str, str]]:
     if len(values) < len(pairs) or any(len(pair) != 2 for pair in pairs):
         raise InputError(f"Cannot read {quoted(spec)}. Write each parameter once, as in name:key=0.5,other=2.")
     return name.strip().lower().replace("_", "-"), values
+
+
+class Variant(NamedTuple):
+    """One point of a sweep."""
+
+    spec: str
+    swept: dict[str, float]
+
+
+def expand_spec(spec: str) -> list[Variant]:
+    """Every combination of a spec's values. `0:1:0.25` is a range with both its ends, and `0.1/0.5` a list."""
+    name, values = split_spec(spec)
+    choices = {key: _choices(value) for key, value in values.items()}
+    if math.prod(map(len, choices.values())) > MOST_VARIANTS:
+        raise InputError(f"{quoted(spec)} makes more than {MOST_VARIANTS:,} combinations. Take larger steps.")
+    variants = []
+    for chosen in (dict(zip(choices, point, strict=True)) for point in product(*choices.values())):
+        swept = {key: float(value) for key, value in chosen.items() if value != values[key]}
+        variants.append(Variant(f"{name}:{','.join(map('='.join, chosen.items()))}".rstrip(":"), swept))
+    return variants
+
+
+def _choices(value: str) -> list[str]:
+    if re.fullmatch(f"{_NUMBER}(/{_NUMBER})+", value):
+        return value.split("/")
+    if not re.fullmatch(f"{_NUMBER}:{_NUMBER}:{_NUMBER}", value):
+        return [value]
+    start, stop, step = map(Decimal, value.split(":"))
+    if step <= 0 or stop < start:
+        raise InputError(f"{quoted(value)} is not a range. Write start:stop:step, as in 0:1:0.1.")
+    return [str(start + step * place) for place in range(min(int((stop - start) / step), MOST_VARIANTS) + 1)]
 
 
 class Registry(Generic[Choice]):

@@ -18,6 +18,8 @@ Keys = NDArray[np.int64]
 
 _JUST_BELOW = np.float32(1 - 2**-21)
 _SHORT = 64
+_EMPTY = np.iinfo(np.int64).min  # its upper half reads as a score of -0
+_MAGNITUDE = 0x7FFFFFFF  # these bits are flipped in a negative score, so that keys order as scores do
 
 
 class Queries(NamedTuple):
@@ -36,8 +38,8 @@ class Queries(NamedTuple):
 
 
 class Best(NamedTuple):
-    heaps: Keys  # a row a query: a lock, then a min-heap of k keys, where 0 is an empty place
-    floors: Singles  # a score at or under its query's floor cannot enter
+    heaps: Keys  # a row a query: a lock, then a min-heap of k keys, of which the least may be _EMPTY
+    floors: Singles  # where scores are positive, one at or under its query's floor cannot enter
     precedence: Codes  # by item
 
 
@@ -56,7 +58,9 @@ def precedence_of(order: Indices) -> Codes:
 
 
 def new_best(queries: int, k: int, precedence: Codes) -> Best:
-    return Best(np.zeros((queries, k + 1), np.int64), np.zeros(queries, np.float32), precedence)
+    heaps = np.full((queries, k + 1), _EMPTY)
+    heaps[:, 0] = 0
+    return Best(heaps, np.zeros(queries, np.float32), precedence)
 
 
 def ranked(best: Best, order: Indices) -> Ranked:
@@ -64,15 +68,19 @@ def ranked(best: Best, order: Indices) -> Ranked:
     keys = np.sort(best.heaps[:, 1:], axis=1)[:, ::-1]
     place = keys & 0xFFFFFFFF
     items = order.take(len(order) - place, mode="clip")
-    items[place == 0] = -1
-    return Ranked(items, (keys >> 32).astype(np.int32).view(np.float32))
+    bits = (keys >> 32).astype(np.int32)
+    bits ^= bits >> 31 & _MAGNITUDE
+    empty = place == 0
+    items[empty], bits[empty] = -1, 0
+    return Ranked(items, bits.view(np.float32))
 
 
 @helper
 def offer(best: Best, barred: Rows, query: int, item: int, score: float) -> None:
     """Put an item in a query's heap if it belongs there. Threads may share the heap."""
     heap = best.heaps[query]
-    key = np.int64(np.float32(score).view(np.int32)) << 32 | np.int64(best.precedence[item])
+    bits = np.int64(np.float32(score + 0.0).view(np.int32))  # adding zero turns -0 into 0
+    key = (bits ^ bits >> 31 & _MAGNITUDE) << 32 | np.int64(best.precedence[item])
     if key <= heap[1] or holds(row(barred, query), item):
         return
     while _swap(heap, 1):

@@ -10,9 +10,9 @@ from itertools import pairwise
 import numpy as np
 
 from upwell import progress
-from upwell._kernels import tiles, walk
+from upwell._kernels import batch, tiles, walk
 from upwell._kernels.best import Best, Queries, Ranked, new_best, precedence_of, ranked
-from upwell._kernels.sparse import Doubles, Flags, Indices, Rows, row_maxima, row_sums
+from upwell._kernels.sparse import Doubles, Flags, Indices, Rows, Singles, row_maxima, row_sums
 from upwell._kernels.threads import share_out
 
 # Rough costs, in links reached by the walk.
@@ -35,6 +35,9 @@ class Diffuser:
     def column(self, item: int) -> Doubles:
         """What a unit on each item adds to the score of `item`."""
         return walk.column(self.network, item) * float(self.target[item])
+
+    def scores(self, queries: Queries) -> Singles:
+        return batch.all_scores(self.network, self.target, queries)
 
     def top(self, queries: Queries, eligible: Flags | None, k: int, threads: int) -> Ranked:
         target = self.target if eligible is None else self.target * eligible

@@ -92,13 +92,24 @@ def _copy_rows(rows: Rows, values: Codes, chosen: Indices, out: Codes) -> None:
             start += len(source)
 
 
+def keys_of(rows: Rows) -> Indices:
+    """Each entry as one number, row << 32 | column. They ascend."""
+    return rows.owners << 32 | rows.columns
+
+
+def among(keys: Indices, rows: Rows) -> Flags:
+    """Which of the keys are entries. A negative key is none."""
+    entries = np.append(keys_of(rows), np.iinfo(np.int64).max)
+    return np.asarray(entries[np.searchsorted(entries, keys)] == keys)
+
+
 def union(first: Rows, second: Rows) -> Rows:
     """Each row's entries from both."""
     if not len(first.columns):
         return second
     if not len(second.columns):
         return first
-    keys = np.sort(np.concatenate([rows.owners << 32 | rows.columns for rows in (first, second)]), kind="stable")
+    keys = np.sort(np.concatenate([keys_of(first), keys_of(second)]), kind="stable")
     keys = keys[np.append(True, keys[1:] != keys[:-1])]
     return rows_from_pairs(keys >> 32, keys & 0xFFFFFFFF, first.height)
 

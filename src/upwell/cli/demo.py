@@ -3,22 +3,17 @@
 import contextlib
 import tempfile
 from pathlib import Path
-from typing import Annotated
-
-import typer
 
 from upwell import progress
+from upwell.cli.options import Common, Seed
 
 _EVENTS, _USERS, _ITEMS = 60_000, 4_000, 360
 
 
-def demo(
-    seed: Annotated[int, typer.Option(min=0, metavar="N", help="Another seed generates another shop.")] = 0,
-) -> None:
+def demo(seed: Seed = 0) -> None:
     """Take a short tour on a generated log."""
     import polars as pl
 
-    from upwell.cli.options import Common
     from upwell.cli.output import show
     from upwell.cli.sources import open_model
     from upwell.data.generated import generate, generated_titles

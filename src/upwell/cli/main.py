@@ -10,7 +10,7 @@ import typer
 
 import upwell
 from upwell import progress
-from upwell.cli import demo, lists, models
+from upwell.cli import demo, evaluating, lists, models
 from upwell.cli.options import with_common_options
 from upwell.errors import InputError, UpwellWarning
 
@@ -19,7 +19,15 @@ BAD_INPUT = 2
 app = typer.Typer(
     no_args_is_help=True, pretty_exceptions_enable=False, context_settings={"help_option_names": ["-h", "--help"]}
 )
-for command in (lists.recommend, lists.similar, lists.audience, lists.explain, models.fit, models.update):
+for command in (
+    lists.recommend,
+    lists.similar,
+    lists.audience,
+    lists.explain,
+    models.fit,
+    models.update,
+    evaluating.evaluate,
+):
     app.command()(with_common_options(command))
 app.command()(models.methods)
 app.command()(demo.demo)

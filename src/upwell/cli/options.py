@@ -36,6 +36,13 @@ TitlesFile = Annotated[
 Output = Annotated[
     Path | None, typer.Option("-o", "--output", metavar="FILE", help="Write a .csv, .parquet or .jsonl file.")
 ]
+ReportFile = Annotated[
+    Path | None, typer.Option("--report", metavar="FILE.html", help="Write a page with tables and plots.")
+]
+Horizon = Annotated[
+    str | None, typer.Option(metavar="LENGTH", help="How far ahead to look, such as 7d. Default: from the log's span.")
+]
+Seed = Annotated[int, typer.Option(min=0, metavar="N", help="The seed of everything random.")]
 Threads = Annotated[int | None, typer.Option(metavar="N", help="Threads to use. Default: every core.")]
 Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Print no notes and no progress.")]
 

@@ -11,6 +11,7 @@ from upwell.data.events import Events
 from upwell.data.files import id_list
 from upwell.data.reading import read
 from upwell.models import saving
+from upwell.models.base import Method
 from upwell.models.model import Model
 
 
@@ -18,22 +19,26 @@ def is_model(sources: Sequence[str]) -> bool:
     return len(sources) == 1 and (sources[0].lower().endswith(".upwell") or storage.is_stored(Path(sources[0])))
 
 
+def _opened(sources: Sequence[str], common: Common) -> tuple[Events, Method | None]:
+    if not is_model(sources):
+        events = read(sources, **common.reading)
+        progress.note(repr(events))
+        return events, None
+    events, method = saving.restore(Path(sources[0]))
+    options = {name: value for name, value in common.reading.items() if name != "encoding"}
+    return read(replace(events, from_pandas=False), **options), method
+
+
 def open_events(sources: Sequence[str], common: Common) -> Events:
-    events = read(sources, **common.reading)
-    progress.note(repr(events))
-    return events
+    """The events of a log, or those that a saved model holds."""
+    return _opened(sources, common)[0]
 
 
 def open_model(sources: Sequence[str], method: str | None, common: Common) -> Model:
-    """Fit a log, or open a saved model. A saved model holds its events, so it can be refitted by another method."""
-    chosen = named_method(method or AUTO)  # a mistyped method is refused before any reading
-    if is_model(sources):
-        events, saved = saving.restore(Path(sources[0]))
-        events = replace(events, from_pandas=False)
-        options = {name: value for name, value in common.reading.items() if name != "encoding"}
-        model = fit(events, (chosen or AUTO) if method else saved, threads=common.threads, **options)
-    else:
-        model = fit(open_events(sources, common), chosen or AUTO, threads=common.threads)
+    """Fit a log, or open a saved model, which `method` refits."""
+    named_method(method or AUTO)  # a mistyped method is refused before any reading
+    events, saved = _opened(sources, common)
+    model = fit(events, method or saved or AUTO, threads=common.threads)
     progress.note(f"Model: {model!r}")
     return model
 

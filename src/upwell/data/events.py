@@ -88,8 +88,10 @@ class Events:
         """By user, the item with the same id, or NO_ID. In a network that is the user themselves."""
         return self.items.find(self.users.values)
 
-    def warn_of_scale(self) -> None:
-        """Say so where the ratings do not fit their scale, since most of the log may then be no links."""
+    def check_for_lists(self) -> None:
+        """Refuse a log without users, and warn where the ratings do not fit their scale."""
+        if not len(self.users):
+            raise InputError(self.account.no_users or f"{self.account.source}: no row has a user. Check --user-col.")
         if self.rating is None or self.rules.min_rating is not None or not (top := self.rating_top):
             return
         disliked, above = np.count_nonzero(self.dislikes(self.rating)), np.count_nonzero(self.rating > top)
@@ -113,7 +115,7 @@ class Events:
         return {name: array for name in ("user", "item", *ABSENT) if (array := getattr(self, name)) is not None}
 
     def select(self, rows: NDArray[Any]) -> "Events":
-        """Some of the events, under the same ids."""
+        """The events that a mask or indices choose. All users and items stay in the catalogue."""
         chosen: dict[str, Any] = {name: array[rows] for name, array in self.columns.items()}
         return replace(self, **chosen)
 
@@ -129,9 +131,8 @@ class Events:
                 f"{self.account.source} has no times, which --at needs. Name their column with --time-col."
             )
         cut = moment(when)
-        past = self.time <= cut
-        account = self.account.leaving_out(f"after {spelled(cut)}", len(self) - int(past.sum()))
-        return replace(self.select(past).compacted(), account=account)
+        past = self.select(self.time <= cut).compacted()
+        return replace(past, account=self.account.leaving_out(f"after {spelled(cut)}", len(self) - len(past)))
 
     def extended(self, later: "Events") -> "Events":
         """This log and more events, under this log's rules. Events without times come just after its last."""

@@ -5,8 +5,9 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
+from upwell._kernels.best import Queries
 from upwell._kernels.pairs import pair_order
 from upwell._kernels.sparse import (
     Doubles,
@@ -18,6 +19,7 @@ from upwell._kernels.sparse import (
     rows_from_pairs,
     subset,
     transpose,
+    union,
 )
 from upwell.data.events import Events
 from upwell.data.ids import NO_ID
@@ -49,6 +51,26 @@ class Graph:
     def item_order(self) -> Indices:
         """The order that breaks ties: the more linked item, then the smaller id."""
         return np.argsort(-self.item_degrees, kind="stable")
+
+    @cached_property
+    def _unlinked(self) -> Rows:
+        return union(self.barred, self.returned)
+
+    @cached_property
+    def _weights(self) -> Singles:
+        return np.ones(len(self.links.columns), np.float32) if self.strengths is None else self.strengths
+
+    def queries(self, users: Indices | None, repeats: bool = False) -> Queries:
+        """What these users start from and may not get, where -1 is an unknown user. None is all of them."""
+        queries = Queries(self.links, self._weights, self.barred if repeats else self._unlinked, bool(repeats))
+        return queries if users is None else queries.take(users)
+
+    def matrix(self, dtype: DTypeLike) -> Any:
+        """The links as a SciPy CSR matrix of ones."""
+        from scipy import sparse
+
+        data = np.ones(len(self.links.columns), dtype), self.links.columns.astype(np.int32), self.links.starts.copy()
+        return sparse.csr_matrix(data, (self.links.height, self.n_items))
 
     @staticmethod
     def of(events: Events) -> "Graph":

@@ -8,7 +8,7 @@ _COMMA_GROUPS = r"^[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$"
 _POINT_GROUPS = r"^[-+]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?$"
 
 
-def numbers_in(cells: Cells, what: str) -> pl.Series:
+def numbers_in(cells: Cells, what: str, cure: str | None = None) -> pl.Series:
     """The cells as finite floats, null where empty. `what` names the role, for a refusal."""
     values = cells.values
     if values.dtype.is_numeric() or values.dtype in (pl.Boolean, pl.Null):
@@ -21,7 +21,7 @@ def numbers_in(cells: Cells, what: str) -> pl.Series:
             numbers = _plain(filled, cells).cast(pl.Float64, strict=False)
     cells.refuse_any(
         filled.is_not_null() & ~numbers.is_finite().fill_null(False),
-        f"is not a {what}. Put a number there or empty the cell; --{what}-col chooses another column.",
+        f"is not a {what}. " + (cure or f"Put a number there or empty the cell; --{what}-col chooses another column."),
     )
     return numbers
 

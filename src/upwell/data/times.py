@@ -18,6 +18,8 @@ SECOND = 1_000_000
 DAY = 86_400 * SECOND
 
 _UNITS = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
+_DURATIONS = {"s": SECOND, "m": 60 * SECOND, "min": 60 * SECOND, "h": DAY // 24, "d": DAY, "w": 7 * DAY, "mo": 30 * DAY}
+_HORIZONS = "1s 5s 15s 1m 5m 15m 1h 3h 6h 12h 1d 3d 7d 14d 30d 45d 90d"
 _ORDERS = {"day-first": ("%d", "%m"), "month-first": ("%m", "%d")}
 _ANY_UNIT = "unix"
 _EXCEL_1970 = 25_569
@@ -218,6 +220,26 @@ def moment(value: Moment) -> int:
         raise InputError(
             f"--at {quoted(value)} is not a time. Give ISO 8601, such as 2024-03-01T12:00, or Unix seconds."
         ) from None
+
+
+def duration(value: str | timedelta) -> int:
+    """A length of time, such as "7d" or "90m", in microseconds."""
+    match = re.fullmatch(r"(\d{1,12}(?:\.\d+)?) *([a-z]+)", str(value).strip().lower())
+    length = float(match[1]) * _DURATIONS.get(match[2], 0) if match else 0
+    length = value.total_seconds() * SECOND if isinstance(value, timedelta) else length
+    if not 1 <= length <= _LATEST:
+        raise InputError(f"{quoted(value)} is not a length of time. Give one such as 30s, 90m, 6h, 7d, 2w or 3mo.")
+    return round(length)
+
+
+def spelled_duration(length: int) -> str:
+    unit = next((unit for unit in "dhm" if length % _DURATIONS[unit] == 0), "s")
+    return f"{length / _DURATIONS[unit]:.12g}{unit}"
+
+
+def default_horizon(span: int) -> int:
+    """The round length of time nearest to a thirtieth of a log's span."""
+    return min(map(duration, _HORIZONS.split()), key=lambda length: abs(np.log(length * 30 / max(span, 1))))
 
 
 def spelled(time: int) -> str:

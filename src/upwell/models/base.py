@@ -1,10 +1,10 @@
 """What a recommender has to provide."""
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from upwell._kernels.best import Queries, Ranked
-from upwell._kernels.sparse import Doubles, Flags
+from upwell._kernels.sparse import Doubles, Flags, Singles
 from upwell.data.graph import Graph
 from upwell.declared import Named
 
@@ -19,6 +19,13 @@ class Shares(NamedTuple):
 class Scorer(ABC):
     """A method, fitted to a graph. It sees indices, never ids."""
 
+    signed: ClassVar[bool] = False
+    """Whether a score of zero or less is still the method's verdict. Otherwise zero means no evidence."""
+
+    @abstractmethod
+    def scores(self, queries: Queries) -> Singles:
+        """Every item's score, a row for each of a few queries."""
+
     @abstractmethod
     def top(self, queries: Queries, eligible: Flags | None, k: int, threads: int) -> Ranked:
         """Each query's k best items, of those that the method has any evidence for."""
@@ -31,4 +38,4 @@ class Method(Named):
     """A recommender's name and parameters. The first line of its docstring is its entry in `upwell methods`."""
 
     @abstractmethod
-    def scorer(self, graph: Graph) -> Scorer: ...
+    def scorer(self, graph: Graph, threads: int) -> Scorer: ...

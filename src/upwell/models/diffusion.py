@@ -13,7 +13,7 @@ from pydantic import Field
 
 from upwell._kernels.best import Queries, Ranked
 from upwell._kernels.diffusion import Diffuser
-from upwell._kernels.sparse import Doubles, Flags, Indices
+from upwell._kernels.sparse import Doubles, Flags, Indices, Singles, subset, union
 from upwell._kernels.walk import Network
 from upwell.data.graph import Graph
 from upwell.models.base import Method, Scorer, Shares
@@ -30,23 +30,43 @@ def inverse_power(degrees: Indices, exponent: float) -> Doubles:
 
 
 class DiffusionScorer(Scorer):
-    def __init__(self, graph: Graph, exponents: Exponents) -> None:
+    def __init__(self, graph: Graph, exponents: Exponents, tie_order: Indices | None = None) -> None:
         user_weights = inverse_power(graph.links.lengths, exponents.user)
         network = Network(graph.links, graph.by_item, user_weights, inverse_power(graph.item_degrees, exponents.source))
-        self.diffuser = Diffuser(network, inverse_power(graph.item_degrees, exponents.target), graph.item_order)
+        self.diffuser = Diffuser(
+            network,
+            inverse_power(graph.item_degrees, exponents.target),
+            graph.item_order if tie_order is None else tie_order,
+        )
+
+    def sent(self, queries: Queries) -> Queries:
+        """The queries with the weights that enter the graph, where zero switches an entry off."""
+        return queries
+
+    def scores(self, queries: Queries) -> Singles:
+        return self.diffuser.scores(self.sent(queries))
 
     def top(self, queries: Queries, eligible: Flags | None, k: int, threads: int) -> Ranked:
-        return self.diffuser.top(queries, eligible, k, threads)
+        return self.diffuser.top(_without_zeros(self.sent(queries)), eligible, k, threads)
 
     def shares(self, queries: Queries, item: int) -> Shares:
-        return Shares(queries.weights * self.diffuser.column(item)[queries.profile.columns])
+        return Shares(self.sent(queries).weights * self.diffuser.column(item)[queries.profile.columns])
+
+
+def _without_zeros(queries: Queries) -> Queries:
+    """The kernels want positive weights. What is switched off stays seen."""
+    if queries.weights.all():
+        return queries
+    live = queries.weights > 0
+    barred = queries.barred if queries.repeats else union(queries.barred, subset(queries.profile, ~live))
+    return Queries(subset(queries.profile, live), queries.weights[live], barred, queries.repeats)
 
 
 class DiffusionMethod(Method):
     @abstractmethod
     def exponents(self) -> Exponents: ...
 
-    def scorer(self, graph: Graph) -> Scorer:
+    def scorer(self, graph: Graph, threads: int) -> Scorer:
         return DiffusionScorer(graph, self.exponents())
 
 
@@ -57,7 +77,7 @@ class Hybrid(DiffusionMethod):
     """
 
     name = "hybrid"
-    lam: float = Field(0.5, ge=0, le=1, description="1 is mass, which favours popular items; 0 is heat")
+    lam: float = Field(default=0.5, ge=0, le=1, description="1 is mass, which favours popular items; 0 is heat")
 
     def exponents(self) -> Exponents:
         return Exponents(target=1 - self.lam, source=self.lam)
@@ -94,7 +114,7 @@ class BiasedHeat(DiffusionMethod):
     """
 
     name = "biased-heat"
-    lam: float = Field(0.85, ge=0, le=1, description="the penalty; 1 is heat")
+    lam: float = Field(default=0.85, ge=0, le=1, description="the penalty; 1 is heat")
 
     def exponents(self) -> Exponents:
         return Exponents(target=self.lam, source=0)
@@ -107,9 +127,9 @@ class Diffusion(DiffusionMethod):
     """
 
     name = "diffusion"
-    target: float = Field(0.5, ge=-1, le=2, description="the penalty on a popular item that is recommended")
-    source: float = Field(0.5, ge=-1, le=2, description="the penalty on a popular item in the history")
-    user: float = Field(1.0, ge=-1, le=2, description="the penalty on a busy user between them")
+    target: float = Field(default=0.5, ge=-1, le=2, description="the penalty on a popular item that is recommended")
+    source: float = Field(default=0.5, ge=-1, le=2, description="the penalty on a popular item in the history")
+    user: float = Field(default=1.0, ge=-1, le=2, description="the penalty on a busy user between them")
 
     def exponents(self) -> Exponents:
         return Exponents(self.target, self.source, self.user)

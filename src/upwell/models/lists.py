@@ -36,6 +36,11 @@ def single_items(items: Indices) -> Rows:
     return rows_from_pairs(present, items[present], len(items))
 
 
+def without_themselves(queries: Queries, own_items: Indices) -> Queries:
+    """For a network, where each user may also be an item."""
+    return queries._replace(barred=union(queries.barred, single_items(own_items)))
+
+
 def item_queries(profile: Rows, repeats: bool = False) -> Queries:
     """Queries for baskets or single items."""
     return Queries(profile, np.ones(len(profile.columns), np.float32), empty_rows(profile.height), bool(repeats))
@@ -44,28 +49,12 @@ def item_queries(profile: Rows, repeats: bool = False) -> Queries:
 class Lister:
     """A method fitted to a graph, with the rules that every list follows."""
 
-    def __init__(self, graph: Graph, method: Method) -> None:
-        self.graph, self.scorer = graph, method.scorer(graph)
+    def __init__(self, graph: Graph, method: Method, threads: int) -> None:
+        self.graph, self.scorer = graph, method.scorer(graph, threads)
 
     @cached_property
     def fallback(self) -> Indices:
         return trending_order(self.graph)
-
-    @cached_property
-    def _unlinked(self) -> Rows:
-        return union(self.graph.barred, self.graph.returned)
-
-    @cached_property
-    def _weights(self) -> Singles:
-        strengths = self.graph.strengths
-        return np.ones(len(self.graph.links.columns), np.float32) if strengths is None else strengths
-
-    def user_queries(self, users: Indices | None, repeats: bool = False) -> Queries:
-        """Queries for these users, where -1 is an unknown one, or for all."""
-        queries = Queries(
-            self.graph.links, self._weights, self.graph.barred if repeats else self._unlinked, bool(repeats)
-        )
-        return queries if users is None else queries.take(users)
 
     def top(self, queries: Queries, eligible: Flags | None, k: int, threads: int) -> Lists:
         candidates = self.graph.n_items if eligible is None else np.count_nonzero(eligible)
@@ -86,7 +75,7 @@ class Lister:
 
     def audience(self, item: int, k: int, repeats: bool, absent: int) -> Lists:
         """The users who score an item highest, other than `absent`. Ties go to the more linked user."""
-        queries = self.user_queries(None, repeats)
+        queries = self.graph.queries(None, repeats)
         owners, degrees = queries.profile.owners, queries.profile.lengths
         shares = self.scorer.shares(queries, item)
         scores = (np.bincount(owners, shares.history, len(degrees)) + shares.popularity * (degrees > 0)).astype(
@@ -96,5 +85,6 @@ class Lister:
         for rows in [queries.barred] if repeats else [queries.barred, queries.profile]:
             allowed[np.searchsorted(rows.starts, np.flatnonzero(rows.columns == item), side="right") - 1] = False
         users = np.flatnonzero(allowed)
-        users = users[np.lexsort((-degrees[users], -scores[users], scores[users] == 0))][None, : checked_length(k)]
-        return Lists(users, scores[users], scores[users] != 0)
+        personal = degrees > 0 if self.scorer.signed else scores > 0
+        users = users[np.lexsort((-degrees[users], -scores[users], ~personal[users]))][None, : checked_length(k)]
+        return Lists(users, scores[users], personal[users])

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from upwell._kernels.best import Queries
-from upwell._kernels.sparse import Flags, Indices, rows_from_pairs, union
+from upwell._kernels.sparse import Flags, Indices, rows_from_pairs
 from upwell._kernels.threads import thread_count
 from upwell.data.events import Events
 from upwell.data.files import PathLike, id_list
@@ -22,7 +22,7 @@ from upwell.data.reading import Source, read_more, read_options
 from upwell.errors import InputError, UpwellWarning, counted, listed, quoted
 from upwell.models import saving
 from upwell.models.base import Method
-from upwell.models.lists import Lister, Lists, item_queries, single_items
+from upwell.models.lists import Lister, Lists, item_queries, single_items, without_themselves
 
 Id = str | int
 SomeIds = Iterable[Id] | Id | os.PathLike[str]
@@ -53,12 +53,8 @@ class Model:
         self._fitted = self._fit(events)
 
     def _fit(self, events: Events) -> _Fitted:
-        if not len(events.users):
-            raise InputError(
-                events.account.no_users or f"{events.account.source}: no row has a user. Check --user-col."
-            )
-        events.warn_of_scale()
-        return _Fitted(events, Lister(Graph.of(events), self.method))
+        events.check_for_lists()
+        return _Fitted(events, Lister(Graph.of(events), self.method, self.threads))
 
     @property
     def events(self) -> Events:
@@ -91,10 +87,10 @@ class Model:
         names, indices = (events.users.values, None) if users is None else _found(events.users, users)
         if indices is not None:
             _warn_unknown(names, indices, "user", "will get the fallback list")
-        queries = lister.user_queries(indices, repeats)
+        queries = lister.graph.queries(indices, repeats)
         if events.rules.network:
             themselves = events.own_items if users is None else events.items.find(names)
-            queries = queries._replace(barred=union(queries.barred, single_items(themselves)))
+            queries = without_themselves(queries, themselves)
         lists = self._top(fitted, queries, k, only, exclude, threads)
         return _table(events, lists, names.alias("user_id"), events.items.values.alias("item_id"))
 
@@ -150,7 +146,7 @@ class Model:
         A part that is owed to no history item has no `item_id`, and `source` names its origin.
         """
         events, lister = self._fitted
-        queries = lister.user_queries(np.array([_one(events.users, user, "user")]))
+        queries = lister.graph.queries(np.array([_one(events.users, user, "user")]))
         shares = lister.scorer.shares(queries, _one(events.items, item, "item"))
         history = queries.profile.columns
         table = pl.DataFrame(

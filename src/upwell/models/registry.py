@@ -15,6 +15,9 @@ RECOMMENDERS: "Registry[Method]" = Registry(
         "heat": "upwell.models.diffusion.Heat",
         "biased-heat": "upwell.models.diffusion.BiasedHeat",
         "diffusion": "upwell.models.diffusion.Diffusion",
+        "user-knn": "upwell.models.user_knn.UserKnn",
+        "backbone": "upwell.models.backbone.Backbone",
+        "ease": "upwell.models.ease.Ease",
         "popular": "upwell.models.popular.Popular",
     },
 )

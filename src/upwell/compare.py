@@ -1,0 +1,174 @@
+"""`evaluate`: turns what the user asks for into contestants and splits, and runs them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import timedelta
+from functools import partial
+from typing import Any
+
+from upwell import progress
+from upwell._kernels.threads import thread_count
+from upwell.auto import AUTO, default_method, named_method
+from upwell.data.events import Events
+from upwell.data.reading import Source, read, read_more, read_options
+from upwell.data.times import duration
+from upwell.declared import expand_spec
+from upwell.errors import InputError, quoted
+from upwell.evaluation import outsiders
+from upwell.evaluation.contestants import Contestant, answers_of
+from upwell.evaluation.registry import SPLITS
+from upwell.evaluation.report import Report
+from upwell.evaluation.results import Results, Sweep
+from upwell.evaluation.runs import Plan, Tuned, run
+from upwell.evaluation.splits import GivenSplit, Log, Split
+from upwell.metrics.registry import LIST_METRICS, Metric
+from upwell.models.base import Method
+from upwell.models.lists import checked_length
+
+USUAL_METHODS = (AUTO, "popular")
+MOST_RUNS = 1_000
+
+_MOST_BROKEN_DOWN = 40
+_SAME_FOR_THE_TEST = ("encoding", "separator")
+
+
+def evaluate(
+    source: Source,
+    methods: Any = USUAL_METHODS,
+    split: str | Sequence[str] | None = None,
+    *,
+    test: Source = None,
+    k: int = 10,
+    runs: int | None = None,
+    metrics: str | Sequence[str] | None = None,
+    tune: str | None = None,
+    horizon: str | timedelta | None = None,
+    breakdowns: bool | None = None,
+    seed: int = 0,
+    threads: int | None = None,
+    **options: Any,
+) -> Report:
+    """Hold links out of a log, and measure how well each method finds them. Further options are those of `read`.
+
+    `methods` is one, a list, or a dict by label. Each is text such as "hybrid:lam=0.4", a parameter object, a model
+    of your own (see `Training`) or `Lists`. In text, `lam=0:1:0.1` or `lam=0.2/0.5` sweeps a parameter.
+
+    `split` is "time" (the default where there are times), "random:probe=0.1" or "degree:theta=0.5,phi=0", or a list
+    of them, and may sweep too. `test` is a log to use as the probe instead. `runs` repeats a split; for "time" it
+    is the number of cuts, each scored on the `horizon` after it.
+
+    With `tune`, a metric's name, each swept method picks its values on a learning set inside the training events.
+    `breakdowns` by degree are made unless there are more than 40 pairs of method and split.
+    """
+    sweeps: dict[str, Sweep] = {}
+    chosen_metrics, length = _metrics(metrics), checked_length(k)
+    entries = _entries(methods, next(iter(_metrics(tune))) if tune else None, test is not None, sweeps)
+    notes = (
+        ["A sweep's best values are picked on the probe, which flatters them. --tune picks them fairly."]
+        if sweeps
+        else []
+    )
+    if test is not None and split is not None:
+        raise InputError("A test set is a split already, so give --test or --split, not both.")
+    for name, number, least, most in (("runs", runs, 1, MOST_RUNS), ("seed", seed, 0, 2**63)):
+        if number is not None and (number not in range(least, most + 1) if isinstance(number, int) else True):
+            raise InputError(f"{name} must be a whole number from {least} to {most:,}, not {number!r}.")
+    splits = _splits(split, sweeps) if split is not None else []
+    events = read(source, **options)
+    events.check_for_lists()
+    if test is not None:
+        splits = [GivenSplit(test=read_test(test, events, options))]
+    splits = splits or _splits("time" if events.period else "random", sweeps)
+
+    log = Log(events, seed, None if horizon is None else duration(horizon))
+    broken_down = len(entries) * len(splits) <= _MOST_BROKEN_DOWN if breakdowns is None else breakdowns
+    plan = Plan(entries, chosen_metrics, length, thread_count(threads), broken_down)
+    with progress.task("Evaluating", total=len(entries) * sum(runs or split.usual_runs for split in splits)) as advance:
+        sections = [run(plan, log, split, runs or split.usual_runs, advance) for split in splits]
+    headline = next(name for name in (tune, "ndcg", *chosen_metrics) if name and name in chosen_metrics)
+    results = Results(f"Top {length} on {events.account.source}", chosen_metrics, headline, sections, sweeps, notes)
+    return Report(results, events.from_pandas)
+
+
+def read_test(test: Source, events: Events, options: Mapping[str, Any]) -> Events:
+    """Read a test set by the rules of its training log."""
+    kept = {} if isinstance(test, Events) else {name: options[name] for name in _SAME_FOR_THE_TEST if name in options}
+    probe = read_more(test, read_options(kept), events.rules.changed(rating_top=events.rating_top))
+    if not len(probe.users):
+        raise InputError(
+            probe.account.no_users or f"{probe.account.source}: the probe is empty, with no event of a user."
+        )
+    return probe
+
+
+def _metrics(names: str | Sequence[str] | None) -> dict[str, Metric]:
+    names = [name.strip() for name in names.split(",")] if isinstance(names, str) else names or list(LIST_METRICS)
+    for name in names:
+        if name not in LIST_METRICS:
+            raise InputError(f"There is no metric {quoted(name)}. Choose from: {', '.join(LIST_METRICS)}.")
+    return {name: LIST_METRICS[name] for name in names}
+
+
+def _splits(specs: str | Sequence[str], sweeps: dict[str, Sweep]) -> list[Split]:
+    splits: dict[str, Split] = {}
+    for spec in specs if isinstance(specs, list | tuple) else [specs]:
+        for variant in expand_spec(str(spec)):
+            split = SPLITS.parse(variant.spec)
+            splits[str(split)] = split
+            if variant.swept:
+                sweeps[str(split)] = Sweep(str(spec), variant.swept)
+    return list(splits.values())
+
+
+def _entries(methods: Any, tune: str | None, has_test: bool, sweeps: dict[str, Sweep]) -> list[Contestant | Tuned]:
+    labelled: list[tuple[str | None, Any]]
+    if isinstance(methods, Mapping):
+        labelled = [(str(label), method) for label, method in methods.items()]
+    else:
+        labelled = [(None, method) for method in (methods if isinstance(methods, list | tuple) else [methods])]
+    entries: dict[str, Contestant | Tuned] = {}
+    for label, method in labelled:
+        if isinstance(method, outsiders.Lists) and not has_test:
+            raise InputError(
+                "Lists from elsewhere may have seen the whole log, so they need their own probe: give --test."
+            )
+        for entry in _of_text(label, method, tune, sweeps) if isinstance(method, str) else [_of_object(label, method)]:
+            if entry.label in entries and not isinstance(method, str | Method):
+                raise InputError(f"Two methods are called {quoted(entry.label)}. Pass a dict of labels and methods.")
+            entries[entry.label] = entry
+    if not entries:
+        raise InputError("There is no method to evaluate.")
+    if tune and not any(isinstance(entry, Tuned) for entry in entries.values()):
+        raise InputError("--tune needs a method with values to choose from, such as hybrid:lam=0:1:0.1.")
+    return list(entries.values())
+
+
+def _of_text(label: str | None, text: str, tune: str | None, sweeps: dict[str, Sweep]) -> Iterator[Contestant | Tuned]:
+    variants = expand_spec(text)
+    if len(variants) == 1:
+        yield _built_in(label or text.strip(), named_method(variants[0].spec) or default_method())
+        return
+    methods = [named_method(variant.spec) or default_method() for variant in variants]
+    if tune:
+        yield Tuned(label or f"{text.strip()} (tuned)", [_built_in(str(method), method) for method in methods], tune)
+        return
+    for method, variant in zip(methods, variants, strict=True):
+        sweeps[str(method)] = Sweep(label or text.strip(), variant.swept)
+        yield _built_in(str(method), method)
+
+
+def _built_in(label: str, method: Method) -> Contestant:
+    return Contestant(label, partial(answers_of, method), built_in=True)
+
+
+def _of_object(label: str | None, method: Any) -> Contestant:
+    if isinstance(method, Method):
+        return _built_in(label or str(method), method)
+    if isinstance(method, outsiders.Lists):
+        return Contestant(label or method.name, partial(method.answers, label or method.name))
+    if not outsiders.is_model(method):
+        raise InputError(
+            f"Cannot evaluate a {type(method).__name__}. Give a method's text, or an object with fit(train) and "
+            "either scores(users) or recommend(users, k). For a fitted upwell model, give its .method."
+        )
+    label = label or (method if isinstance(method, type) else type(method)).__name__
+    return Contestant(label, partial(outsiders.answers_of_model, method, label))

@@ -1,0 +1,53 @@
+"""One division of a log into what a method may see and what it should find."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from upwell._kernels.best import Queries
+from upwell._kernels.sparse import Indices, Rows, among, rows_from_pairs, union
+from upwell.data.events import Events
+from upwell.data.graph import Graph
+from upwell.data.ids import NO_ID, Ids
+from upwell.models.lists import without_themselves
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    train: Events
+    graph: Graph
+    users: Indices  # those with a probe link
+    probe: Rows  # a row for each of them; an item past the catalogue is one of `new_items`
+    new_items: Ids
+    newcomers: int  # users with a probe link whom training has never seen, and who are not scored
+
+    @cached_property
+    def queries(self) -> Queries:
+        queries = self.graph.queries(self.users)
+        return without_themselves(queries, self.train.own_items[self.users]) if self.train.rules.network else queries
+
+    def find_items(self, ids: pl.Series) -> Indices:
+        return _find_items(self.train, self.new_items, ids)
+
+    @staticmethod
+    def of(train: Events, users: Ids, items: Ids, links: Rows) -> "Fold":
+        """`links` are the candidates for the probe, under their own ids. Those that training has seen are dropped."""
+        graph = Graph.of(train)
+        user, item, new_items = links.owners, links.columns.astype(np.int64), Ids(items.values.clear())
+        if users is not train.users:
+            user = train.users.find(users.values)[user]
+        if items is not train.items:
+            new_items = Ids(items.values.filter(train.items.find(items.values) == NO_ID))
+            item = _find_items(train, new_items, items.values)[item]
+        newcomers = len(np.unique(links.owners[user == NO_ID]))
+        keys = np.unique((user << 32 | item)[user != NO_ID])
+        keys = keys[~among(keys, union(graph.links, graph.queries(None).barred))]
+        scored, row = np.unique(keys >> 32, return_inverse=True)
+        return Fold(train, graph, scored, rows_from_pairs(row, keys & 0xFFFFFFFF, len(scored)), new_items, newcomers)
+
+
+def _find_items(train: Events, new_items: Ids, ids: pl.Series) -> Indices:
+    known, new = train.items.find(ids), new_items.find(ids)
+    return np.where(new == NO_ID, known, len(train.items) + new)

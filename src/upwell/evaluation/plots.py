@@ -1,0 +1,149 @@
+"""A report's plots. They need the `plot` extra."""
+
+import io
+import math
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import matplotlib
+import numpy as np
+import polars as pl
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from upwell.evaluation.layout import metric_label
+from upwell.evaluation.rendering import Picture
+from upwell.evaluation.results import BREAKDOWNS, Results, Section
+from upwell.progress import inert
+
+_MOST_LINES = 10
+_MOST_DOTS = 25
+_MOST_PLOTTED_SPLITS = 6
+_COLUMNS = 3
+STYLE: Any = {
+    "text.parse_math": False,
+    "svg.hashsalt": "upwell",
+    "svg.fonttype": "none",
+    "font.family": "sans-serif",
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+}
+
+Draw = Callable[[Axes, pl.DataFrame], None]
+
+
+def plots_of(results: Results) -> dict[str | None, list[Picture]]:
+    """The pictures of each split, and under None those that span splits."""
+    with matplotlib.rc_context(STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")  # the browser draws the text, with its own fonts
+        table = results.table()
+        pictures: dict[str | None, list[Picture]] = {None: list(_sweeps(results, table))}
+        for section in results.sections if len(results.sections) <= _MOST_PLOTTED_SPLITS else ():
+            pictures[section.split] = list(_of_section(results, section, table.filter(split=section.split)))
+        return pictures
+
+
+def _panels(
+    results: Results, table: pl.DataFrame, draw: Draw, caption: str, height: float = 2.3, sharey: bool = False
+) -> Picture:
+    """One panel a metric."""
+    metrics = [metric for metric in results.metrics if metric in table["metric"]]
+    rows = math.ceil(len(metrics) / _COLUMNS)
+    figure = Figure((10, height * rows + 0.4), layout="constrained")
+    panels = figure.subplots(rows, _COLUMNS, squeeze=False, sharey=sharey).flat
+    for panel in panels[len(metrics) :]:
+        panel.remove()
+    for panel, metric in zip(panels, metrics, strict=False):
+        panel.set_title(metric_label(results, metric), loc="left", fontweight="bold")
+        draw(panel, table.filter(metric=metric))
+    lines = {str(line.get_label()): line for panel in figure.axes for line in panel.lines if line.get_gid()}
+    if len(lines) > 1:
+        figure.legend(lines.values(), lines, loc="outside lower center", ncols=min(4, len(lines)), frameon=False)
+    figure.savefig(svg := io.BytesIO(), format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
+    return Picture(svg.getvalue(), caption)
+
+
+def _short(label: str) -> str:
+    return inert(label if len(label) <= 44 else label[:43] + "…")
+
+
+def _curves(panel: Axes, rows: pl.DataFrame, x: str, series: str, names: Sequence[str]) -> None:
+    for place, name in enumerate(names):
+        own = rows.filter(pl.col(series) == name).sort(x)
+        colour = f"C{place}"
+        panel.plot(own[x], own["value"], color=colour, marker="o", markersize=3, label=_short(name), gid="curve")
+        panel.fill_between(own[x], own["low"].to_numpy(), own["high"].to_numpy(), color=colour, alpha=0.12, linewidth=0)
+
+
+def _of_section(results: Results, section: Section, table: pl.DataFrame) -> Iterator[Picture]:
+    methods = list(dict.fromkeys([*results.ordered(section, results.headline), *section.methods]))[:_MOST_DOTS]
+
+    def dots(panel: Axes, rows: pl.DataFrame) -> None:
+        rows = rows.filter(pl.col("method").is_in(methods))
+        places = [methods.index(method) for method in rows["method"]]
+        panel.hlines(places, rows["low"].to_numpy(), rows["high"].to_numpy(), color="C0")
+        panel.plot(rows["value"], places, "o", color="C0", markersize=4)
+        panel.set_yticks(range(len(methods)), map(_short, methods))
+        panel.set_ylim(len(methods) - 0.5, -0.5)
+        panel.locator_params(axis="x", nbins=4)
+
+    caption = "Each method's value and 95% interval. Intervals may overlap even where a paired difference is real."
+    yield _panels(results, table, dots, caption, height=0.7 + 0.2 * len(methods), sharey=True)
+    for by in BREAKDOWNS if section.binned else ():
+        yield _by_degree(results, section, by, methods[:_MOST_LINES])
+
+
+def _by_degree(results: Results, section: Section, by: str, methods: Sequence[str]) -> Picture:
+    table = results.breakdown(by).filter(split=section.split).with_columns(bin=(pl.col("degree_to") + 1).log(2).round())
+    starts = sorted(set(table["bin", "degree_from"].rows()))
+    ticks = starts[:: math.ceil(len(starts) / 8)]
+
+    def curves(panel: Axes, rows: pl.DataFrame) -> None:
+        _curves(panel, rows, "bin", "method", methods)
+        panel.set_xticks([place for place, _ in ticks], [str(start) for _, start in ticks])
+        panel.set_xlabel(by.replace("_", " "))
+
+    what = "users with that many" if by == "user_degree" else "listed and probe items with that many"
+    return _panels(
+        results, table, curves, f"Counting only the {what} training links. Each range ends where the next starts."
+    )
+
+
+def _sweeps(results: Results, table: pl.DataFrame) -> Iterator[Picture]:
+    """A line for one swept parameter, and a plane for two. With more, the table has to do."""
+    groups: dict[tuple[str, str, tuple[str, ...]], list[dict[str, object]]] = defaultdict(list)
+    for row in table.rows(named=True):
+        method, split = (results.sweeps.get(row[column]) for column in ("method", "split"))
+        values = (split.values if split else {}) | (method.values if method else {})
+        families = method.family if method else row["method"], split.family if split else row["split"]
+        # With one parameter of the split, all methods share a picture.
+        groups[families[0] if method or len(values) > 1 else "", families[1], tuple(values)].append(
+            row | {f"swept {name}": value for name, value in values.items()}
+        )
+    for (method_family, split_family, names), rows in groups.items():
+        if len(names) in (1, 2):
+            caption = " on ".join(filter(None, (method_family, split_family))) + "."
+            if any(row["split"] in results.sweeps for row in rows):
+                caption += " A change along a parameter of the split is one of difficulty, not of the method."
+            yield _sweep(results, pl.DataFrame(rows, infer_schema_length=None), names, caption, not method_family)
+
+
+def _sweep(results: Results, table: pl.DataFrame, names: Sequence[str], caption: str, by_method: bool) -> Picture:
+    columns = [f"swept {name}" for name in names]
+    table = table if by_method else table.with_columns(method=pl.lit(caption))
+
+    def line(panel: Axes, rows: pl.DataFrame) -> None:
+        _curves(panel, rows, columns[0], "method", table["method"].unique(maintain_order=True).to_list()[:_MOST_LINES])
+        panel.set_xlabel(names[0])
+
+    def plane(panel: Axes, rows: pl.DataFrame) -> None:
+        (ys, down), (xs, across) = (np.unique(rows[column], return_inverse=True) for column in columns)
+        values = np.full((len(ys), len(xs)), np.nan)
+        values[down, across] = rows["value"]
+        panel.figure.colorbar(panel.pcolormesh(xs, ys, values, shading="nearest", rasterized=True))
+        panel.set(xlabel=names[1], ylabel=names[0])
+
+    return _panels(results, table, line if len(names) == 1 else plane, caption)

@@ -1,0 +1,17 @@
+"""Every split, by the name that `--split` takes."""
+
+from typing import TYPE_CHECKING
+
+from upwell.declared import Registry
+
+if TYPE_CHECKING:
+    from upwell.evaluation.splits import Split
+
+SPLITS: "Registry[Split]" = Registry(
+    "split",
+    {
+        "time": "upwell.evaluation.splits.TimeSplit",
+        "random": "upwell.evaluation.splits.RandomSplit",
+        "degree": "upwell.evaluation.splits.DegreeSplit",
+    },
+)

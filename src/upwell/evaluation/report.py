@@ -1,0 +1,68 @@
+"""The result of an evaluation."""
+
+import os
+from importlib.util import find_spec
+from pathlib import Path
+
+from upwell import storage
+from upwell.data.frames import Table, handed_back
+from upwell.data.writing import write_table
+from upwell.errors import InputError
+from upwell.evaluation import layout, rendering
+from upwell.evaluation.results import Results
+
+PAGE_ENDINGS = (".html", ".htm")
+
+
+class Report:
+    """Metrics with 95% intervals, by method and split. Print it, show it in a notebook, or take its tables.
+
+    Methods are compared only within a split, since a split changes how hard the task is.
+    """
+
+    def __init__(self, results: Results, as_pandas: bool = False) -> None:
+        self.results, self._as_pandas = results, as_pandas
+
+    def __repr__(self) -> str:
+        return rendering.as_text(layout.blocks(self.results))
+
+    def _repr_html_(self) -> str:
+        return rendering.as_html(layout.blocks(self.results))
+
+    @property
+    def table(self) -> Table:
+        """One row for each method, split and metric: `method, split, metric, value, low, high`."""
+        return handed_back(self.results.table(), self._as_pandas)
+
+    def value(self, method: str, metric: str, split: str | None = None) -> float:
+        """One figure of `table`. The split may be left out if there is only one."""
+        return self.results.section(split).tally(method, metric).value
+
+    def breakdown(self, by: str = "user_degree") -> Table:
+        """`table` for each range of "user_degree" or "item_degree", in `degree_from` and `degree_to`."""
+        return handed_back(self.results.breakdown(by), self._as_pandas)
+
+    def compare(self, method: str | None = None, baseline: str | None = None) -> Table:
+        """Paired differences within each split: between all methods, one and the rest, or two.
+
+        `difference` is `method` less `baseline`, with its interval. `p_value` is corrected for the number of
+        pairs in its split and metric (Holm). `wins` counts the runs in which `method` did better.
+        """
+        return handed_back(self.results.comparisons(method, baseline), self._as_pandas)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write `table` as .csv, .parquet or .jsonl, or write a self-contained .html page with plots."""
+        if (target := Path(path).expanduser()).suffix.lower() not in PAGE_ENDINGS:
+            write_table(self.results.table(), target)
+            return
+        check_plotting()
+        from upwell.evaluation.plots import plots_of
+
+        page = rendering.as_page(layout.blocks(self.results, plots_of(self.results)))
+        with storage.replacing(target) as file:
+            file.write(page.encode())
+
+
+def check_plotting() -> None:
+    if not find_spec("matplotlib"):
+        raise InputError("An HTML report needs Matplotlib. In upwell's folder, run: pip install '.[plot]'")

@@ -1,0 +1,179 @@
+"""The figures of an evaluation. Only those of one split are ever compared."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from upwell.errors import InputError, listed, quoted
+from upwell.evaluation.tally import Tally, holm
+from upwell.metrics.registry import Metric
+
+BREAKDOWNS = ("user_degree", "item_degree")
+
+_MOST_PAIRS = 10_000
+_KEYS = dict.fromkeys(("method", "split", "metric"), pl.String)
+_FIGURES = dict.fromkeys(("value", "low", "high"), pl.Float64)
+
+
+class Bin(NamedTuple):
+    by: str
+    low: int
+    high: int
+
+
+class Figure(NamedTuple):
+    value: float
+    margin: float
+
+
+class Sweep(NamedTuple):
+    """Where a method or a split lies in a sweep."""
+
+    family: str
+    values: dict[str, float]
+
+
+@dataclass(eq=False)
+class Section:
+    split: str
+    description: str
+    methods: Sequence[str]
+    run_noun: str = "run"
+    notes: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.tallies: dict[str, dict[str, Tally]] = {method: {} for method in self.methods}
+        self.breakdowns: dict[str, dict[Bin, dict[str, Tally]]] = {method: {} for method in self.methods}
+        self.binned: dict[tuple[str, Bin, str], Figure] = {}
+
+    def tally(self, method: str, metric: str) -> Tally:
+        tallies = self.tallies[_one_of("method", method, self.tallies)]
+        return tallies[_one_of("metric", metric, tallies)]
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+
+    def settle(self) -> None:
+        """Keep only the figures of the breakdowns, whose tallies are large."""
+        for method, bins in self.breakdowns.items():
+            for part, tallies in sorted(bins.items()):
+                self.binned |= {
+                    (method, part, name): Figure(tally.value, tally.margin) for name, tally in tallies.items()
+                }
+            bins.clear()
+
+
+class Difference(NamedTuple):
+    method: str
+    baseline: str
+    split: str
+    metric: str
+    difference: float
+    low: float
+    high: float
+    p_value: float
+    wins: int
+    runs: int
+
+
+@dataclass(frozen=True, eq=False)
+class Results:
+    title: str
+    metrics: Mapping[str, Metric]
+    headline: str  # the metric that orders methods and is tested in print
+    sections: Sequence[Section]
+    sweeps: Mapping[str, Sweep]  # by method or split, for those that are part of one
+    notes: Sequence[str] = ()
+
+    def section(self, split: str | None) -> Section:
+        by_split = {section.split: section for section in self.sections}
+        return self.sections[0] if split is None and len(by_split) == 1 else by_split[_one_of("split", split, by_split)]
+
+    def interval(self, metric: str, figure: Figure | Tally) -> tuple[float, float, float]:
+        value, margin = figure.value, figure.margin
+        low, high = np.clip([value - margin, value + margin], 0, self.metrics[metric].most).tolist()
+        return value, low, high
+
+    def table(self) -> pl.DataFrame:
+        rows = [
+            (method, section.split, metric, *self.interval(metric, tallies[metric]))
+            for section in self.sections
+            for method, tallies in section.tallies.items()
+            for metric in self.metrics
+            if metric in tallies
+        ]
+        return pl.DataFrame(rows, _KEYS | _FIGURES, orient="row").fill_nan(None)
+
+    def breakdown(self, by: str) -> pl.DataFrame:
+        rows = [
+            (method, section.split, metric, part.low, part.high, *self.interval(metric, figure))
+            for section in self.sections
+            for (method, part, metric), figure in section.binned.items()
+            if part.by == _one_of("breakdown", by, BREAKDOWNS)
+        ]
+        if not rows:
+            raise InputError("This report has no breakdowns. Evaluate with breakdowns=True.")
+        degrees = {"degree_from": pl.Int64, "degree_to": pl.Int64}
+        return pl.DataFrame(rows, {**_KEYS, **degrees, **_FIGURES}, orient="row").fill_nan(None)
+
+    def ordered(self, section: Section, metric: str) -> list[str]:
+        """The methods that have a metric, best first."""
+        methods = [method for method, tallies in section.tallies.items() if metric in tallies]
+        best_first = self.metrics[metric].higher_is_better
+        return sorted(methods, key=lambda method: section.tallies[method][metric].value, reverse=best_first)
+
+    def differences(
+        self, section: Section, metric: str, pairs: Iterable[tuple[str, str]], tests: int = 0
+    ) -> list[Difference]:
+        """`tests` is the number of pairs that could have been chosen, if the results chose these."""
+        paired = {
+            (method, baseline): ours.minus(theirs)
+            for method, baseline in pairs
+            if (ours := section.tallies[method].get(metric))
+            and (theirs := section.tallies[baseline].get(metric))
+            and len(ours.values) == len(theirs.values)
+        }
+        p_values = holm(np.array([gap.p_value for gap in paired.values()]), max(tests, len(paired)))
+        sign = 1 if self.metrics[metric].higher_is_better else -1
+        return [
+            Difference(
+                *pair,
+                section.split,
+                metric,
+                gap.value,
+                gap.value - gap.margin,
+                gap.value + gap.margin,
+                float(p_value),
+                wins=sum(sign * value > 0 for value in gap.values),
+                runs=len(gap.values),
+            )
+            for (pair, gap), p_value in zip(paired.items(), p_values, strict=True)
+        ]
+
+    def comparisons(self, method: str | None, baseline: str | None) -> pl.DataFrame:
+        methods = self.sections[0].methods
+        firsts, seconds = (
+            methods if name is None else [_one_of("method", name, methods)] for name in (method, baseline)
+        )
+        pairs = [(first, second) for first in firsts for second in seconds if first != second]
+        pairs = pairs if method or baseline else list(combinations(methods, 2))
+        if len(pairs) > _MOST_PAIRS:
+            raise InputError(f"{len(methods):,} methods make too many pairs. Name the method or the baseline.")
+        rows = [
+            row
+            for section in self.sections
+            for metric in self.metrics
+            for row in self.differences(section, metric, pairs)
+        ]
+        return pl.DataFrame(rows, Difference.__annotations__, orient="row").fill_nan(None)
+
+
+def _one_of(noun: str, name: str | None, names: Iterable[str]) -> str:
+    if name is None or name not in names:
+        raise InputError(f"This report has no {noun} {quoted(name)}. Choose from {listed(names)}.")
+    return name

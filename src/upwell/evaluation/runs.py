@@ -1,0 +1,174 @@
+"""Runs contestants over the folds of a split, and tallies their metrics."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from upwell import progress
+from upwell._kernels import dense
+from upwell._kernels.sparse import Doubles, Flags, Indices, among, take, union
+from upwell._kernels.threads import share_out
+from upwell.errors import InputError, counted
+from upwell.evaluation.contestants import Answers, Contestant, Job
+from upwell.evaluation.folds import Fold
+from upwell.evaluation.results import Bin, Section
+from upwell.evaluation.splits import Log, Split
+from upwell.evaluation.tally import Tally
+from upwell.metrics.outcome import Outcome
+from upwell.metrics.registry import LIST_METRICS, Metric
+
+_RANKING_BUDGET = 2e11  # users × links, which is what ranking every item costs
+_LEAST_RANKED_USERS = 2_000
+_SMALL_GRAPH = 500_000
+
+
+@dataclass(frozen=True)
+class Tuned:
+    """Candidates, of which each fold uses the one that does best on its learning set."""
+
+    label: str
+    candidates: Sequence[Contestant]
+    metric: str
+
+
+@dataclass(frozen=True)
+class Plan:
+    entries: Sequence[Contestant | Tuned]
+    metrics: Mapping[str, Metric]
+    k: int
+    threads: int
+    breakdowns: bool
+
+
+@dataclass
+class _Run:
+    """One split in progress."""
+
+    plan: Plan
+    log: Log
+    split: Split
+    section: Section
+    chosen: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+
+    def take(self, fold: Fold, advance: progress.Advance) -> None:
+        _check_probe(fold, self.split)
+        events, plan = self.log.events, self.plan
+        users = fold.users if fold.train.users is events.users else events.users.find(fold.train.users.at(fold.users))
+        inner = fold
+        if any(isinstance(entry, Tuned) for entry in plan.entries):
+            inner = self.split.inner_fold(self.log, fold)
+            _check_probe(inner, f"The learning set of {self.split}")
+        # Small graphs go faster one to a thread than each on all threads.
+        side_by_side = len(fold.graph.links.columns) < _SMALL_GRAPH and len(plan.entries) >= 4 * plan.threads
+        side_by_side &= all(isinstance(entry, Contestant) and entry.built_in for entry in plan.entries)
+        job = Job(fold, plan.k, 1 if side_by_side else plan.threads, self.log.seed)
+
+        def worker(entries: Iterator[Contestant | Tuned]) -> None:
+            for entry in entries:
+                contestant = entry if isinstance(entry, Contestant) else self._best(entry, job._replace(fold=inner))
+                self._record(entry.label, self._outcome(contestant, job, plan.metrics), fold, users)
+                advance(1)
+
+        share_out(plan.entries, worker, plan.threads if side_by_side else 1)
+
+    def _best(self, tuned: Tuned, job: Job) -> Contestant:
+        metric = LIST_METRICS[tuned.metric]
+
+        def merit(candidate: Contestant) -> float:
+            estimate = metric.measure(self._outcome(candidate, job, {tuned.metric: metric}))
+            return -np.inf if estimate is None else estimate.value * (1 if metric.higher_is_better else -1)
+
+        best = max(tuned.candidates, key=merit)
+        self.chosen[tuned.label].append(best.label)
+        return best
+
+    def _outcome(self, contestant: Contestant, job: Job, metrics: Mapping[str, Metric]) -> Outcome:
+        fold, answers = job.fold, contestant.answer(job)
+        ranks = None
+        if any(metric.needs_ranks for metric in metrics.values()):
+            ranks = self._ranks(answers, job if contestant.built_in else job._replace(threads=1))
+        if not contestant.built_in and _lists_seen_items(answers.lists, fold):
+            self.section.note(f"{contestant.label} lists items that their users have seen, and those count as misses.")
+        return Outcome(answers.lists, job.k, fold.probe, fold.graph.item_degrees, fold.graph.n_items, ranks)
+
+    def _ranks(self, answers: Answers, job: Job) -> Doubles | None:
+        fold, scores = job.fold, answers.scores
+        if scores is None:
+            return None
+        most = max(_LEAST_RANKED_USERS, int(_RANKING_BUDGET / max(1, len(fold.graph.links.columns))))
+        if len(fold.users) <= most:
+            return dense.relative_ranks(scores, fold.queries, fold.probe, fold.graph.n_items, job.threads)
+        self.section.note("ranking_score comes from a random sample of the users, the same for every method.")
+        sampled = np.random.default_rng(job.seed).permutation(len(fold.users)) < most
+        places, ranks = np.flatnonzero(sampled), np.full(len(fold.probe.columns), np.nan)
+        ranks[np.repeat(sampled, fold.probe.lengths)] = dense.relative_ranks(
+            lambda some: scores(places[some]),
+            fold.queries.take(places),
+            take(fold.probe, places),
+            fold.graph.n_items,
+            job.threads,
+        )
+        return ranks
+
+    def _record(self, label: str, outcome: Outcome, fold: Fold, users: Indices) -> None:
+        self._add(self.section.tallies[label], outcome, users)
+        if not self.plan.breakdowns:
+            return
+        degrees = fold.queries.profile.lengths
+        for low, high in _bins(degrees):
+            chosen: Flags = (low <= degrees) & (degrees <= high)
+            tallies = self.section.breakdowns[label].setdefault(Bin("user_degree", low, high), {})
+            self._add(tallies, outcome.of_users(chosen), users[chosen])
+        for low, high in _bins(np.append(outcome.degrees, [0] if len(fold.new_items) else [])):
+            tallies = self.section.breakdowns[label].setdefault(Bin("item_degree", low, high), {})
+            self._add(tallies, outcome.of_degrees(low, high), users)
+
+    def _add(self, tallies: dict[str, Tally], outcome: Outcome, users: Indices) -> None:
+        for name, metric in self.plan.metrics.items():
+            if estimate := metric.measure(outcome):
+                if name not in tallies:
+                    tallies[name] = Tally.empty(len(self.log.events.users))
+                tallies[name].add(estimate, users)
+
+
+def run(plan: Plan, log: Log, split: Split, runs: int, advance: progress.Advance) -> Section:
+    section = Section(str(split), split.described(log, runs), [entry.label for entry in plan.entries], split.run_noun)
+    state = _Run(plan, log, split, section)
+    sizes = []
+    for fold in split.folds(log, runs):
+        state.take(fold, advance)
+        new_links = int((fold.probe.columns >= fold.graph.n_items).sum())
+        sizes.append((len(fold.probe.columns), len(fold.users), fold.newcomers, new_links))
+    links, users, newcomers, new_links = (round(size) for size in np.mean(sizes, axis=0))
+    each = f" a {split.run_noun}" if len(sizes) > 1 else ""
+    section.description += f": {counted(links, 'link')} of {counted(users, 'user')}{each}"
+    if newcomers:
+        section.note(f"Not scored: {counted(newcomers, 'user')}{each} whom training has never seen.")
+    if new_links:
+        section.note(
+            f"Items that training has never seen have {counted(new_links, 'probe link')}{each}. These have no rank."
+        )
+    for label, choices in state.chosen.items():
+        section.note(f"{label} chose {', '.join(choices)}.")
+    section.settle()
+    return section
+
+
+def _check_probe(fold: Fold, split: object) -> None:
+    if not len(fold.users):
+        raise InputError(
+            f"{split}: the probe is empty, since no user whom training knows has a new link in it. "
+            "Check that the ids match, or hold more out with an earlier cut or a longer --horizon."
+        )
+
+
+def _lists_seen_items(lists: Indices, fold: Fold) -> bool:
+    seen = union(fold.queries.profile, fold.queries.barred)
+    return bool(among(np.arange(len(lists))[:, None] << 32 | lists, seen).any())
+
+
+def _bins(degrees: Indices) -> list[tuple[int, int]]:
+    """The ranges 0, 1, 2 to 3, 4 to 7 and so on, where they hold any of the degrees."""
+    return [((1 << bits) >> 1, (1 << bits) - 1) for bits in np.unique(np.frexp(degrees)[1]).tolist()]

@@ -1,0 +1,194 @@
+"""The ways to hold links out of a log."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import repeat
+from typing import ClassVar
+
+import numpy as np
+from pydantic import ConfigDict, Field, InstanceOf
+
+from upwell._kernels.sparse import Doubles, Flags, among, subset
+from upwell.data.events import Events
+from upwell.data.graph import Graph
+from upwell.data.times import NO_TIME, default_horizon, moment, spelled, spelled_duration
+from upwell.declared import Named
+from upwell.errors import InputError, counted
+from upwell.evaluation.folds import Fold
+
+
+@dataclass(frozen=True, eq=False)
+class Log:
+    """A log to divide, and the choices that all its splits share."""
+
+    events: Events
+    seed: int = 0
+    horizon: int | None = None
+
+    @cached_property
+    def graph(self) -> Graph:
+        return Graph.of(self.events)
+
+
+class Split(Named):
+    usual_runs: ClassVar[int] = 1
+    run_noun: ClassVar[str] = "run"
+
+    @abstractmethod
+    def folds(self, log: Log, runs: int) -> Iterator[Fold]: ...
+
+    @abstractmethod
+    def inner_fold(self, log: Log, outer: Fold) -> Fold:
+        """A learning set carved out of a fold's training events, for choosing parameters without its probe."""
+
+    @abstractmethod
+    def described(self, log: Log, runs: int) -> str: ...
+
+
+class _Sampled(Split):
+    """Holds out a share of the links, each with all its events. Every item stays in the catalogue."""
+
+    probe: float = Field(default=0.1, ge=0.0001, le=0.9, description="the share of the links to hold out")
+
+    @abstractmethod
+    def arrivals(self, graph: Graph, random: np.random.Generator) -> Doubles:
+        """By link, the moment at which it would move to the probe. The earliest ones do."""
+
+    def folds(self, log: Log, runs: int) -> Iterator[Fold]:
+        return (self._fold(log.events, log.graph, np.random.default_rng([log.seed, run])) for run in range(runs))
+
+    def inner_fold(self, log: Log, outer: Fold) -> Fold:
+        return self._fold(outer.train, outer.graph, np.random.default_rng([log.seed, 0, 1]))
+
+    def described(self, log: Log, runs: int) -> str:
+        return f"{self.probe * 100:g}% of the links held out, {counted(runs, 'run')}"
+
+    def _fold(self, events: Events, graph: Graph, random: np.random.Generator) -> Fold:
+        total = len(graph.links.columns)
+        if not 0 < (size := round(self.probe * total)) < total:
+            raise InputError(f"{self} cannot divide {counted(total, 'link')}: the probe or the rest would be empty.")
+        held: Flags = np.zeros(total, np.bool_)
+        held[np.argpartition(self.arrivals(graph, random), size)[:size]] = True
+        probe = subset(graph.links, held)
+        train = events.select(~among(events.user.astype(np.int64) << 32 | events.item, probe))
+        train = replace(train, rules=events.rules.changed(rating_top=events.rating_top))
+        return Fold.of(train, events.users, events.items, probe)
+
+
+class RandomSplit(_Sampled):
+    """Every link is as likely to be held out."""
+
+    name = "random"
+
+    def arrivals(self, graph: Graph, random: np.random.Generator) -> Doubles:
+        return random.random(len(graph.links.columns))
+
+
+class DegreeSplit(_Sampled):
+    """The heterogeneous division of Chen, Zeng and Chen (2015), with the extension to items that they propose.
+
+    Until the probe is full, draw a user with probability ∝ k_user^theta, and move one of their remaining links,
+    drawn with probability ∝ k_item^phi. Degrees are those of the whole log.
+    """
+
+    name = "degree"
+    theta: float = Field(default=1.0, ge=-5, le=5, description="under 1, light users give more than their share")
+    phi: float = Field(default=0.0, ge=-5, le=5, description="above 0, popular items give more than their share")
+
+    def arrivals(self, graph: Graph, random: np.random.Generator) -> Doubles:
+        # Drawing one at a time equals a race: each user's draws are a Poisson process, and so is each link's turn.
+        links, owners = graph.links, graph.links.owners
+        turns = random.exponential(size=len(owners)) / graph.item_degrees[links.columns] ** float(self.phi)
+        waits = np.append(0, random.exponential(size=len(owners)).cumsum())
+        arrivals = np.empty(len(owners))
+        arrivals[np.lexsort((turns, owners))] = waits[1:] - waits[links.starts[owners]]
+        return np.asarray(arrivals / links.lengths[owners] ** float(self.theta))
+
+
+class TimeSplit(Split):
+    """Train on all events up to a cut, and hold out the links that are new in the horizon after it."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+    name = "time"
+    usual_runs = 3
+    run_noun = "cut"
+    start: float = Field(default=0.8, ge=0.01, le=0.99, description="the share of the links before the first cut")
+    end: float = Field(default=0.94, ge=0.01, le=0.999, description="the share of the links before the last cut")
+    at: str | None = Field(default=None, description="a single cut at this time instead")
+
+    def __str__(self) -> str:
+        given = ",".join(f"{key}={value}" for key, value in self.model_dump(exclude_defaults=True).items())
+        return f"time:{given}".rstrip(":")
+
+    def folds(self, log: Log, runs: int) -> Iterator[Fold]:
+        return (_cut(log.events, cut, _horizon(log)) for cut in self._cuts(log, runs))
+
+    def inner_fold(self, log: Log, outer: Fold) -> Fold:
+        return _cut(outer.train, _period(outer.train)[1] - _horizon(log), _horizon(log))
+
+    def described(self, log: Log, runs: int) -> str:
+        cuts = self._cuts(log, runs)
+        when = f"{len(cuts)} cuts from {spelled(cuts[0])} to " if len(cuts) > 1 else ""
+        return f"the links that are new in the {spelled_duration(_horizon(log))} after {when}{spelled(cuts[-1])}"
+
+    def _cuts(self, log: Log, runs: int) -> list[int]:
+        _period(log.events)
+        if self.at is not None:
+            return [moment(self.at)]
+        if self.start > self.end:
+            raise InputError(f"{self}: start must not be greater than end ({self.end:g}).")
+        times = log.graph.times
+        if times is None or not len(times := times[times != NO_TIME]):
+            raise InputError(f"{log.events.account.source} has no link with a time, so it cannot be cut.")
+        return sorted(set(np.quantile(times, np.linspace(self.start, self.end, runs), method="lower").tolist()))
+
+
+def _period(events: Events) -> tuple[int, int]:
+    if events.period is None:
+        raise InputError(
+            f"{events.account.source} has no times, which a time split needs. "
+            "Name their column with --time-col, or use --split random."
+        )
+    return events.period
+
+
+def _horizon(log: Log) -> int:
+    first, last = _period(log.events)
+    return log.horizon or default_horizon(last - first)
+
+
+def _cut(events: Events, cut: int, horizon: int) -> Fold:
+    assert events.time is not None
+    assert events.clock is not None
+    train = events.select(events.time <= cut).compacted()
+    if not len(train.users):
+        raise InputError(f"No user has an event up to the cut at {spelled(cut)}. Cut later, or shorten --horizon.")
+    window = events.select((events.clock > cut) & (events.clock <= cut + horizon))
+    return _against(train, window.compacted())
+
+
+def _against(train: Events, test: Events) -> Fold:
+    """The test events become links by the training log's rules."""
+    test = replace(test, rules=train.rules.changed(rating_top=train.rating_top))
+    return Fold.of(train, test.users, test.items, Graph.of(test).links)
+
+
+class GivenSplit(Split):
+    """The whole log trains, and the links of a second one are the probe."""
+
+    name = "test"
+    test: InstanceOf[Events]
+
+    def __str__(self) -> str:
+        return self.name
+
+    def folds(self, log: Log, runs: int) -> Iterator[Fold]:
+        return repeat(_against(log.events, self.test), runs)
+
+    def inner_fold(self, log: Log, outer: Fold) -> Fold:
+        return RandomSplit().inner_fold(log, outer)
+
+    def described(self, log: Log, runs: int) -> str:
+        return f"the links of {self.test.account.source} that the log lacks"

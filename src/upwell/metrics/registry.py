@@ -1,0 +1,27 @@
+"""Every metric of lists, by name."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from upwell.metrics import accuracy, diversity
+from upwell.metrics.outcome import Estimate, Outcome
+
+
+class Metric(NamedTuple):
+    measure: Callable[[Outcome], Estimate | None]
+    higher_is_better: bool = True
+    most: float = 1.0
+    needs_ranks: bool = False
+
+
+LIST_METRICS = {
+    "precision": Metric(accuracy.precision),
+    "recall": Metric(accuracy.recall),
+    "ndcg": Metric(accuracy.ndcg),
+    "map": Metric(accuracy.average_precision),
+    "hit_rate": Metric(accuracy.hit_rate),
+    "ranking_score": Metric(accuracy.ranking_score, higher_is_better=False, needs_ranks=True),
+    "mean_degree": Metric(diversity.mean_degree, higher_is_better=False, most=float("inf")),
+    "personalization": Metric(diversity.personalization),
+    "coverage": Metric(diversity.coverage),
+}

@@ -1,0 +1,81 @@
+"""EASE, the strongest simple method from outside the diffusion family."""
+
+import numpy as np
+from pydantic import Field
+
+from upwell import progress
+from upwell._kernels import dense
+from upwell._kernels.best import Queries, Ranked
+from upwell._kernels.sparse import Doubles, Flags, Singles
+from upwell.data.graph import Graph
+from upwell.errors import InputError
+from upwell.models.base import Method, Scorer, Shares
+
+MOST_ITEMS = 30_000
+
+_MEMORY_SHARE = 0.7
+_BLOCK = 512
+
+
+class _EaseScorer(Scorer):
+    signed = True
+
+    def __init__(self, graph: Graph, weights: Doubles) -> None:
+        self.order, self.weights = graph.item_order, weights
+
+    def scores(self, queries: Queries) -> Singles:
+        return dense.weighted_rows(self.weights, queries)
+
+    def top(self, queries: Queries, eligible: Flags | None, k: int, threads: int) -> Ranked:
+        return dense.top(lambda places: self.scores(queries.take(places)), queries, eligible, self.order, k, threads)
+
+    def shares(self, queries: Queries, item: int) -> Shares:
+        return Shares(queries.weights * self.weights[:, item][queries.profile.columns])
+
+
+class Ease(Method):
+    """A linear model from items to items, held as a dense matrix. For catalogues of up to 30,000 items.
+
+    scores = R · B, where P = (RᵀR + lam · I)⁻¹, B[i, j] = −P[i, j] / P[j, j] and B[j, j] = 0: Steck (2019).
+    """
+
+    name = "ease"
+    lam: float = Field(default=250, ge=0.001, le=1e9, description="the L2 penalty")
+
+    def scorer(self, graph: Graph, threads: int) -> Scorer:
+        _check_room(graph.n_items)
+        with progress.task("Fitting EASE"):
+            return _EaseScorer(graph, _weights(graph, self.lam, threads))
+
+
+def _check_room(items: int) -> None:
+    import psutil
+
+    needed, free = 8 * items**2, psutil.virtual_memory().available
+    if items > MOST_ITEMS or needed > _MEMORY_SHARE * free:
+        raise InputError(
+            f"ease needs a dense matrix of {needed / 1e9:,.1f} GB for {items:,} items. It takes up to {MOST_ITEMS:,} "
+            f"items, and {_MEMORY_SHARE:.0%} of the free memory ({free / 1e9:.1f} GB). Try hybrid, which needs none."
+        )
+
+
+def _weights(graph: Graph, penalty: float, threads: int) -> Doubles:
+    """Works in place, a block at a time, so that only one dense matrix ever exists."""
+    from scipy.linalg import lapack
+    from threadpoolctl import threadpool_limits
+
+    links, size = graph.matrix(np.float64), graph.n_items
+    by_item, matrix = links.T.tocsr(), np.empty((size, size))
+    blocks = [slice(first, first + _BLOCK) for first in range(0, size, _BLOCK)]
+    for block in blocks:
+        (by_item[block] @ links).toarray(out=matrix[block])
+    matrix.flat[:: size + 1] += penalty
+    with threadpool_limits(threads, "blas"):
+        # LAPACK's upper triangle of the transpose is our lower one.
+        lapack.dpotrf(matrix.T, overwrite_a=True)
+        lapack.dpotri(matrix.T, overwrite_c=True)
+    for block in blocks:
+        matrix[block, block.start :] += np.tril(matrix[block.start :, block], -1).T
+    matrix /= -matrix.diagonal().copy()
+    np.fill_diagonal(matrix, 0)
+    return matrix
