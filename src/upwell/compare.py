@@ -57,6 +57,7 @@ def evaluate(
     is the number of cuts, each scored on the `horizon` after it.
 
     With `tune`, a metric's name, each swept method picks its values on a learning set inside the training events.
+    A list of objects under one label of a dict is then such a choice too.
     `breakdowns` by degree are made unless there are more than 40 pairs of method and split.
     """
     sweeps: dict[str, Sweep] = {}
@@ -131,6 +132,10 @@ def _entries(methods: Any, tune: str | None, has_test: bool, sweeps: dict[str, S
             raise InputError(
                 "Lists from elsewhere may have seen the whole log, so they need their own probe: give --test."
             )
+        if isinstance(method, list | tuple) and method and label and tune:
+            candidates = [_of_object(f"{label} {place}", one) for place, one in enumerate(method, 1)]
+            entries[label] = Tuned(label, candidates, tune)
+            continue
         for entry in _of_text(label, method, tune, sweeps) if isinstance(method, str) else [_of_object(label, method)]:
             if entry.label in entries and not isinstance(method, str | Method):
                 raise InputError(f"Two methods are called {quoted(entry.label)}. Pass a dict of labels and methods.")

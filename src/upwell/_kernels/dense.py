@@ -17,45 +17,47 @@ _BLOCK_CELLS = 1 << 18
 _ROW_GROUP = 8
 
 
-def _each_block(
-    scores_of: RowScores, count: int, items: int, threads: int, use: Callable[[Singles, int], None]
-) -> None:
-    height = _ROW_GROUP * max(1, _BLOCK_CELLS // (_ROW_GROUP * items))
+class TopK:
+    """Gathers each query's k best items. `order` breaks ties. Unless scores are `signed`, only positive ones count."""
+
+    def __init__(self, queries: Queries, eligible: Flags | None, order: Indices, k: int, signed: bool) -> None:
+        self.queries, self.order, self.least = queries, order, -np.inf if signed else 0.0
+        self.eligible = np.ones(len(order), np.bool_) if eligible is None else eligible
+        self.best = new_best(queries.profile.height, k, precedence_of(order))
+
+    def take(self, block: Singles, first: int) -> None:
+        _top(block, first, self.queries, self.eligible, self.least, self.best)
+
+    def ranked(self) -> Ranked:
+        return ranked(self.best, self.order)
+
+
+class Ranks:
+    """Gathers each probe entry's rank among the items that its query may get, over their number.
+
+    Ties take the middle rank. An entry past the last item has no rank, and stays NaN.
+    """
+
+    def __init__(self, queries: Queries, probe: Rows) -> None:
+        self.queries, self.probe, self.values = queries, probe, np.full(len(probe.columns), np.nan)
+
+    def take(self, block: Singles, first: int) -> None:
+        _rank(block, first, self.queries, self.probe, self.values)
+
+
+def feed(scores_of: RowScores, items: int, threads: int, *takers: TopK | Ranks) -> None:
+    """Score the takers' queries once, a block at a time, and show each block to all of them."""
+    count, height = takers[0].queries.profile.height, _ROW_GROUP * max(1, _BLOCK_CELLS // (_ROW_GROUP * items))
 
     def worker(starts: Iterator[int]) -> None:
         for first in starts:
             block = scores_of(np.arange(first, min(first + height, count)))
-            use(block, first)
+            for taker in takers:
+                taker.take(block, first)
             advance(len(block))
 
     with progress.task("Scoring", total=count) as advance:
         share_out(range(0, count, height), worker, threads)
-
-
-def top(scores_of: RowScores, queries: Queries, eligible: Flags | None, order: Indices, k: int, threads: int) -> Ranked:
-    """Each query's k best items, whatever the sign of their scores. `order` breaks ties."""
-    best = new_best(queries.profile.height, k, precedence_of(order))
-    allowed = np.ones(len(order), np.bool_) if eligible is None else eligible
-    _each_block(
-        scores_of,
-        len(best.floors),
-        len(order),
-        threads,
-        lambda block, first: _top(block, first, queries, allowed, best),
-    )
-    return ranked(best, order)
-
-
-def relative_ranks(scores_of: RowScores, queries: Queries, probe: Rows, items: int, threads: int) -> Doubles:
-    """For each probe entry, its rank among the items that its query may get, over their number.
-
-    Ties take the middle rank. An entry past the last item has no rank, and gives NaN.
-    """
-    ranks = np.full(len(probe.columns), np.nan)
-    _each_block(
-        scores_of, probe.height, items, threads, lambda block, first: _rank(block, first, queries, probe, ranks)
-    )
-    return ranks
 
 
 @helper
@@ -69,13 +71,14 @@ def _strike_out(scores: Singles, queries: Queries, query: int) -> None:
 
 
 @kernel
-def _top(block: Singles, first: int, queries: Queries, eligible: Flags, best: Best) -> None:
+def _top(block: Singles, first: int, queries: Queries, eligible: Flags, least: float, best: Best) -> None:
     for place in range(len(block)):
-        scores = block[place]
-        _strike_out(scores, queries, first + place)
+        scores, query, floor = block[place], first + place, np.float32(least)
+        _strike_out(scores, queries, query)
         for item in range(len(scores)):
-            if eligible[item] and not np.isnan(scores[item]):
-                offer(best, queries.barred, first + place, item, scores[item])
+            if scores[item] > floor and eligible[item]:
+                offer(best, queries.barred, query, item, scores[item])
+                floor = best.floors[query] if best.floors[query] > 0 else floor
 
 
 @kernel

@@ -4,8 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from upwell._kernels.dense import RowScores
-from upwell._kernels.sparse import Indices
+import numpy as np
+
+from upwell._kernels import dense
+from upwell._kernels.best import Ranked
+from upwell._kernels.sparse import Doubles, Flags, Indices, Singles, take
 from upwell.evaluation.folds import Fold
 from upwell.models.base import Method
 from upwell.models.lists import Lister
@@ -16,11 +19,12 @@ class Job(NamedTuple):
     k: int
     threads: int
     seed: int
+    ranked: Flags | None = None  # the fold's users whose probe links need their full ranks
 
 
 class Answers(NamedTuple):
     lists: Indices  # a row for each of the fold's users: distinct items, and -1 in an empty place
-    scores: RowScores | None = None  # by place among the fold's users, where the model can score every item
+    ranks: Doubles | None = None  # by probe entry, where the model can score every item
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,5 +37,36 @@ class Contestant:
 def answers_of(method: Method, job: Job) -> Answers:
     """The very lists that `recommend` would give, fallback included."""
     lister, queries = Lister(job.fold.graph, method, job.threads), job.fold.queries
-    lists = lister.top(queries, None, job.k, job.threads).entries
-    return Answers(lists, lambda places: lister.scorer.scores(queries.take(places)))
+
+    def scores(places: Indices) -> Singles:
+        return lister.scorer.scores(queries.take(places))
+
+    if job.ranked is None or not job.ranked.all():
+        return Answers(lister.top(queries, None, job.k, job.threads).entries, ranks_from(scores, job))
+    best, ranks = lists_and_ranks(scores, job, job.fold.graph.item_order, lister.scorer.signed)
+    return Answers(lister.completed(best, queries, None).entries, ranks)
+
+
+def lists_and_ranks(scores: dense.RowScores, job: Job, order: Indices, signed: bool) -> tuple[Ranked, Doubles | None]:
+    """Both from one pass over every user's scores."""
+    fold = job.fold
+    best, ranks = (
+        dense.TopK(fold.queries, None, order, min(job.k, len(order)), signed),
+        dense.Ranks(fold.queries, fold.probe),
+    )
+    dense.feed(scores, len(order), job.threads, best, *([] if job.ranked is None else [ranks]))
+    if job.ranked is None:
+        return best.ranked(), None
+    return best.ranked(), np.where(np.repeat(job.ranked, fold.probe.lengths), ranks.values, np.nan)
+
+
+def ranks_from(scores: dense.RowScores, job: Job) -> Doubles | None:
+    """Scores only the users whose ranks are needed."""
+    if job.ranked is None:
+        return None
+    fold, places = job.fold, np.flatnonzero(job.ranked)
+    some = dense.Ranks(fold.queries.take(places), take(fold.probe, places))
+    dense.feed(lambda among: scores(places[among]), fold.graph.n_items, job.threads, some)
+    ranks = np.full(len(fold.probe.columns), np.nan)
+    ranks[np.repeat(job.ranked, fold.probe.lengths)] = some.values
+    return ranks

@@ -10,14 +10,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from upwell._kernels import dense
 from upwell._kernels.sparse import Indices, Singles
 from upwell.data.frames import Table
 from upwell.data.ids import NO_ID
 from upwell.data.rankings import Rankings, read_rankings
 from upwell.data.reading import Source
 from upwell.errors import InputError, UpwellWarning
-from upwell.evaluation.contestants import Answers, Job
+from upwell.evaluation.contestants import Answers, Job, lists_and_ranks, ranks_from
 from upwell.evaluation.folds import Fold
 
 
@@ -75,16 +74,15 @@ def answers_of_model(original: Any, label: str, job: Job) -> Answers:
             )
         return block
 
-    random = np.random.default_rng(job.seed)
+    job = job._replace(threads=1)  # the model may not expect calls from several threads
     if not hasattr(model, "recommend"):
-        return Answers(
-            dense.top(scores, fold.queries, None, random.permutation(items), min(job.k, items), 1).items, scores
-        )
+        best, ranks = lists_and_ranks(scores, job, np.random.default_rng(job.seed).permutation(items), signed=True)
+        return Answers(best.items, ranks)
     given = model.recommend(fold.users.copy(), job.k)
     lists = (
         _from_ids(read_rankings(given), label, job) if hasattr(given, "columns") else _from_numbers(given, label, job)
     )
-    return Answers(lists, scores if hasattr(model, "scores") else None)
+    return Answers(lists, ranks_from(scores, job) if hasattr(model, "scores") else None)
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,11 +7,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from upwell import progress
-from upwell._kernels import dense
-from upwell._kernels.sparse import Doubles, Flags, Indices, among, take, union
+from upwell._kernels.sparse import Flags, Indices, among, union
 from upwell._kernels.threads import share_out
 from upwell.errors import InputError, counted
-from upwell.evaluation.contestants import Answers, Contestant, Job
+from upwell.evaluation.contestants import Contestant, Job
 from upwell.evaluation.folds import Fold
 from upwell.evaluation.results import Bin, Section
 from upwell.evaluation.splits import Log, Split
@@ -85,32 +84,19 @@ class _Run:
         return best
 
     def _outcome(self, contestant: Contestant, job: Job, metrics: Mapping[str, Metric]) -> Outcome:
-        fold, answers = job.fold, contestant.answer(job)
-        ranks = None
-        if any(metric.needs_ranks for metric in metrics.values()):
-            ranks = self._ranks(answers, job if contestant.built_in else job._replace(threads=1))
-        if not contestant.built_in and _lists_seen_items(answers.lists, fold):
+        fold = job.fold
+        ranked = self._ranked_users(fold) if any(metric.needs_ranks for metric in metrics.values()) else None
+        lists, ranks = contestant.answer(job._replace(ranked=ranked))
+        if not contestant.built_in and _lists_seen_items(lists, fold):
             self.section.note(f"{contestant.label} lists items that their users have seen, and those count as misses.")
-        return Outcome(answers.lists, job.k, fold.probe, fold.graph.item_degrees, fold.graph.n_items, ranks)
+        return Outcome(lists, job.k, fold.probe, fold.graph.item_degrees, fold.graph.n_items, ranks)
 
-    def _ranks(self, answers: Answers, job: Job) -> Doubles | None:
-        fold, scores = job.fold, answers.scores
-        if scores is None:
-            return None
+    def _ranked_users(self, fold: Fold) -> Flags:
         most = max(_LEAST_RANKED_USERS, int(_RANKING_BUDGET / max(1, len(fold.graph.links.columns))))
         if len(fold.users) <= most:
-            return dense.relative_ranks(scores, fold.queries, fold.probe, fold.graph.n_items, job.threads)
+            return np.ones(len(fold.users), np.bool_)
         self.section.note("ranking_score comes from a random sample of the users, the same for every method.")
-        sampled = np.random.default_rng(job.seed).permutation(len(fold.users)) < most
-        places, ranks = np.flatnonzero(sampled), np.full(len(fold.probe.columns), np.nan)
-        ranks[np.repeat(sampled, fold.probe.lengths)] = dense.relative_ranks(
-            lambda some: scores(places[some]),
-            fold.queries.take(places),
-            take(fold.probe, places),
-            fold.graph.n_items,
-            job.threads,
-        )
-        return ranks
+        return np.random.default_rng(self.log.seed).permutation(len(fold.users)) < most
 
     def _record(self, label: str, outcome: Outcome, fold: Fold, users: Indices) -> None:
         self._add(self.section.tallies[label], outcome, users)

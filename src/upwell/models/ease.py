@@ -27,7 +27,9 @@ class _EaseScorer(Scorer):
         return dense.weighted_rows(self.weights, queries)
 
     def top(self, queries: Queries, eligible: Flags | None, k: int, threads: int) -> Ranked:
-        return dense.top(lambda places: self.scores(queries.take(places)), queries, eligible, self.order, k, threads)
+        best = dense.TopK(queries, eligible, self.order, k, self.signed)
+        dense.feed(lambda places: self.scores(queries.take(places)), len(self.order), threads, best)
+        return best.ranked()
 
     def shares(self, queries: Queries, item: int) -> Shares:
         return Shares(queries.weights * self.weights[:, item][queries.profile.columns])

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from upwell._kernels.best import Queries
+from upwell._kernels.best import Queries, Ranked
 from upwell._kernels.fill import fill
 from upwell._kernels.sparse import Flags, Indices, Rows, Singles, empty_rows, rows_from_pairs, union
 from upwell.data.graph import Graph
@@ -64,7 +64,11 @@ class Lister:
                 f"{count:,} lists of {k:,} items are more than the {MOST_ROWS:,} rows that one call returns. "
                 "Lower k, or ask for the users in batches."
             )
-        items, scores = self.scorer.top(queries, eligible, k, threads)
+        return self.completed(self.scorer.top(queries, eligible, k, threads), queries, eligible)
+
+    def completed(self, ranked: Ranked, queries: Queries, eligible: Flags | None) -> Lists:
+        """A method's lists, with the fallback in their empty places and for those who have no links."""
+        items, scores = ranked
         if len(strangers := np.flatnonzero(queries.profile.lengths == 0)):
             items[strangers], scores[strangers] = -1, 0
         personal = items >= 0
