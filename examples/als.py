@@ -9,7 +9,7 @@ import upwell
 
 
 class ALS:
-    def __init__(self, factors=32, regularization=10.0):
+    def __init__(self, factors=32, regularization=15.0):
         self.factors, self.regularization = factors, regularization
 
     def fit(self, train):

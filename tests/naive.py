@@ -1,6 +1,9 @@
 """Slow, obvious versions of the kernels and formulas, on dense arrays."""
 
+from itertools import permutations
+
 import numpy as np
+from scipy.stats import rankdata
 
 EXPONENTS = {
     "mass": (0, 1, 1),
@@ -41,3 +44,45 @@ def pair_states(events, least_rating):
         else:
             states[pair] = min(time for time, _, _ in own)
     return states
+
+
+def user_knn(links):
+    links = links.astype(float)
+    degrees = np.maximum(links.sum(1), 1)
+    return (links @ links.T / np.sqrt(np.outer(degrees, degrees))) @ links
+
+
+def backbone(links, share):
+    popularity = np.outer(links.sum(1), links.sum(0))
+    limit = sorted(popularity[links], reverse=True)[int(share * links.sum())]
+    return diffusion(links & (popularity <= limit), 0, 1, 1)
+
+
+def ease(links, penalty):
+    links = links.astype(float)
+    inverse = np.linalg.inv(links.T @ links + penalty * np.eye(links.shape[1]))
+    return links @ (np.eye(links.shape[1]) - inverse / np.diag(inverse))
+
+
+def relative_ranks(scores, unseen, probe):
+    """Row by row, each probe item's middle rank among the unseen items, over their number."""
+    return [
+        rankdata(-row[may])[may[:item].sum()] / may.sum()
+        for row, may, wanted in zip(scores.astype(np.float32), unseen, probe, strict=True)
+        for item in np.flatnonzero(wanted)
+    ]
+
+
+def personalization(lists):
+    return np.mean([1 - len(set(first) & set(second)) / len(first) for first, second in permutations(lists, 2)])
+
+
+def degree_split(links, size, theta, phi, random):
+    """The paper's procedure, one draw at a time."""
+    left, users, items = links.copy(), links.sum(1).astype(float), links.sum(0).astype(float)
+    for _ in range(size):
+        chances = users**theta * left.any(1)
+        user = random.choice(len(users), p=chances / chances.sum())
+        chances = items**phi * left[user]
+        left[user, random.choice(len(items), p=chances / chances.sum())] = False
+    return links & ~left

@@ -13,7 +13,7 @@ from scipy import sparse
 from strategies import link_matrices, seeds
 
 import upwell
-from upwell._kernels import tiles
+from upwell._kernels import dense, tiles
 from upwell._kernels.best import Queries
 from upwell._kernels.diffusion import Diffuser
 from upwell._kernels.sparse import rows_from_pairs
@@ -21,8 +21,8 @@ from upwell._kernels.walk import Network
 from upwell.data.generated import generate
 
 
-def rows_of(dense):
-    return rows_from_pairs(*np.nonzero(dense), len(dense))
+def rows_of(marks):
+    return rows_from_pairs(*np.nonzero(marks), len(marks))
 
 
 def diffuser_of(links, target, source, user):
@@ -134,3 +134,39 @@ def test_a_cpu_without_wide_vectors_gives_the_same_lists(tmp_path):
     for index in (tmp_path / "cache").rglob("sparse.*.nbi"):
         index.write_bytes(index.read_bytes()[:-20])
     assert subprocess.run(command, env=plain, capture_output=True, text=True, check=True).stdout == first.stdout
+
+
+@given(
+    links=link_matrices(),
+    exponents=st.sampled_from(list(naive.EXPONENTS.values())),
+    threads=st.integers(1, 3),
+    seed=seeds,
+)
+def test_full_rows_give_the_same_lists_and_the_naive_ranks(links, exponents, threads, seed):
+    draws = np.random.default_rng(seed).random(links.shape)
+    barred, probe = ~links & (draws < 0.1), ~links & (draws > 0.9)
+    queries = Queries(rows_of(links), np.ones(links.sum(), np.float32), rows_of(barred), False)
+    diffuser = diffuser_of(links, *exponents)
+    best, ranks = dense.TopK(queries, None, diffuser.order, 5, signed=False), dense.Ranks(queries, rows_of(probe))
+    with mock.patch.object(dense, "_BLOCK_CELLS", 1):
+        dense.feed(lambda places: diffuser.scores(queries.take(places)), links.shape[1], threads, best, ranks)
+    assert as_lists(best.ranked()) == as_lists(diffuser.top(queries, None, 5, 1))
+    assert ranks.values.tolist() == pytest.approx(
+        naive.relative_ranks(naive.diffusion(links, *exponents), ~links & ~barred, probe)
+    )
+
+
+@given(seed=seeds, k=st.sampled_from([1, 4, 70]))
+def test_scores_of_any_sign_are_ranked(seed, k):
+    random = np.random.default_rng(seed)
+    scores = random.choice([-2.5, -1, -1e-30, -0.0, 0.0, 1e-30, 3, np.inf], (5, 80)).astype(np.float32)
+    seen = random.random(scores.shape) < 0.2
+    best = dense.TopK(
+        Queries(rows_of(seen), np.ones(seen.sum(), "f4"), rows_of(seen & False), False),
+        None,
+        np.arange(80),
+        k,
+        signed=True,
+    )
+    dense.feed(lambda places: scores[places], 80, 1, best)
+    assert as_lists(best.ranked()) == naive.top(scores, ~seen, np.zeros(80), k)

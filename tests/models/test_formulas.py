@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import naive
 import numpy as np
 import polars as pl
@@ -63,3 +65,32 @@ def test_weights_count_only_when_asked_for():
     assert upwell.fit(log, "mass").recommend("a").select("item_id", "score").rows() == [("p", 0.25), ("q", 0.25)]
     weighted = upwell.fit(log, "mass", weight_col="weight").recommend("a")
     assert weighted.select("item_id", "score").rows() == [("q", 0.75), ("p", 0.25)]
+
+
+@pytest.mark.parametrize(
+    ("spec", "formula"),
+    [
+        ("user-knn", naive.user_knn),
+        ("backbone:share=0.2", lambda links: naive.backbone(links, 0.2)),
+        ("ease:lam=3", lambda links: naive.ease(links, 3)),
+    ],
+)
+@given(links=link_matrices())
+def test_the_other_methods_report_their_formulas(spec, formula, links):
+    table, scores = upwell.fit(sparse.csr_array(links), spec).recommend(k=6), formula(links)
+    expected = [score for listed in expected_lists(links, scores, 6) for _, score in listed]
+    assert table["score"].to_list() == pytest.approx(expected, rel=1e-5, abs=1e-9)
+    assert scores[table["user_id"], table["item_id"]].tolist() == pytest.approx(expected, rel=1e-5, abs=1e-9)
+
+
+def test_ease_across_its_blocks():
+    links = np.random.default_rng(0).random((60, 1200)) < 0.2
+    table = upwell.fit(sparse.csr_array(links), "ease:lam=20").recommend(k=1200)
+    assert table["score"].min() < 0
+    np.testing.assert_allclose(table["score"], naive.ease(links, 20)[table["user_id"], table["item_id"]], atol=1e-6)
+
+
+def test_ease_is_refused_without_the_memory(shop, monkeypatch):
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=10_000))
+    with pytest.raises(upwell.InputError, match="dense matrix"):
+        upwell.fit(shop, "ease")

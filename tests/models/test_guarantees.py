@@ -169,6 +169,10 @@ def test_half_a_million_items_need_no_dense_array(method):
     random = np.random.default_rng(0)
     users, items = random.integers(100_000, size=600_000), np.arange(600_000) % 500_000
     matrix = sparse.coo_array((np.ones(len(users)), (users, items)))
+    if method == "ease":
+        with pytest.raises(upwell.InputError, match=r"dense matrix of 2,000\.0 GB"):
+            upwell.fit(matrix, method)
+        return
     upwell.fit(pairs("ab", "bc"), method).recommend()  # compiling is slow under tracemalloc
     tracemalloc.start()
     try:
