@@ -58,8 +58,8 @@ def test_the_page_is_self_contained(report, tmp_path):
 )
 def test_a_sweep_is_plotted(shop, tmp_path, methods, split):
     upwell.evaluate(shop, methods, split, metrics="ndcg", breakdowns=False).save(tmp_path / "report.html")
-    first = pictures((tmp_path / "report.html").read_text(encoding="utf-8"))[0].decode()
-    assert all(f">{name}<" in first for name in re.findall(r"(\w+)=", f"{methods}{split}"))
+    last = pictures((tmp_path / "report.html").read_text(encoding="utf-8"))[-1].decode()
+    assert all(f">{name}<" in last for name in re.findall(r"(\w+)=", f"{methods}{split}"))
 
 
 def test_the_table_is_exported(report, tmp_path):

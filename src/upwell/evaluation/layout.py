@@ -20,9 +20,8 @@ def blocks(results: Results, pictures: Mapping[str | None, Sequence[Picture]] | 
     yield from results.notes
     if len(results.sections) > 1:
         yield "Splits differ in difficulty, so compare methods only within one split."
-    yield from pictures.get(None, ())
     for section in results.sections:
-        yield Heading(section.split, 2)
+        yield Heading(f"Split: {section.split}", 2)
         yield section.description[0].upper() + section.description[1:] + "."
         leaders = results.ordered(section, results.headline)
         methods = list(dict.fromkeys([*leaders, *section.methods]))
@@ -33,6 +32,9 @@ def blocks(results: Results, pictures: Mapping[str | None, Sequence[Picture]] | 
             yield from _comparison(results, section, leaders)
         yield from section.notes
         yield from pictures.get(section.split, ())
+    if pictures.get(None):
+        yield Heading("Sweeps", 2)
+        yield from pictures[None]
 
 
 def metric_label(results: Results, metric: str) -> str:

@@ -21,6 +21,7 @@ from upwell.progress import inert
 _MOST_LINES = 10
 _MOST_DOTS = 25
 _MOST_PLOTTED_SPLITS = 6
+_LEAST_USERS = 10
 _COLUMNS = 3
 STYLE: Any = {
     "text.parse_math": False,
@@ -102,13 +103,13 @@ def _by_degree(results: Results, section: Section, by: str, methods: Sequence[st
     ticks = starts[:: math.ceil(len(starts) / 8)]
 
     def curves(panel: Axes, rows: pl.DataFrame) -> None:
-        _curves(panel, rows, "bin", "method", methods)
+        _curves(panel, rows.filter(pl.col("users") >= _LEAST_USERS), "bin", "method", methods)
         panel.set_xticks([place for place, _ in ticks], [str(start) for _, start in ticks])
         panel.set_xlabel(by.replace("_", " "))
 
     what = "users with that many" if by == "user_degree" else "listed and probe items with that many"
     return _panels(
-        results, table, curves, f"Counting only the {what} training links. Each range ends where the next starts."
+        results, table, curves, f"Counting only the {what} training links. Ranges with under {_LEAST_USERS} users are left out."
     )
 
 

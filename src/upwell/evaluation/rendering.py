@@ -60,7 +60,7 @@ def as_text(blocks: Iterable[Block]) -> str:
                 table.add_row(*(Text(inert(cell)) for cell in row))
             console.print(table)
         elif isinstance(block, Heading):
-            console.print(Text(inert(block.text) if block.level == 1 else f"\nSplit: {inert(block.text)}"))
+            console.print(Text("\n" * (block.level - 1) + inert(block.text)))
         elif isinstance(block, str):
             console.print(Text(inert(block)))
     return "\n".join(line.rstrip() for line in drawn.getvalue().splitlines()).replace("\n\n\n", "\n\n").rstrip()

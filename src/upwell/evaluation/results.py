@@ -28,6 +28,7 @@ class Bin(NamedTuple):
 class Figure(NamedTuple):
     value: float
     margin: float
+    users: int
 
 
 class Sweep(NamedTuple):
@@ -63,7 +64,7 @@ class Section:
         for method, bins in self.breakdowns.items():
             for part, tallies in sorted(bins.items()):
                 self.binned |= {
-                    (method, part, name): Figure(tally.value, tally.margin) for name, tally in tallies.items()
+                    (method, part, name): Figure(tally.value, tally.margin, tally.sample) for name, tally in tallies.items()
                 }
             bins.clear()
 
@@ -111,14 +112,14 @@ class Results:
 
     def breakdown(self, by: str) -> pl.DataFrame:
         rows = [
-            (method, section.split, metric, part.low, part.high, *self.interval(metric, figure))
+            (method, section.split, metric, part.low, part.high, figure.users, *self.interval(metric, figure))
             for section in self.sections
             for (method, part, metric), figure in section.binned.items()
             if part.by == _one_of("breakdown", by, BREAKDOWNS)
         ]
         if not rows:
             raise InputError("This report has no breakdowns. Evaluate with breakdowns=True.")
-        degrees = {"degree_from": pl.Int64, "degree_to": pl.Int64}
+        degrees = {"degree_from": pl.Int64, "degree_to": pl.Int64, "users": pl.Int64}
         return pl.DataFrame(rows, {**_KEYS, **degrees, **_FIGURES}, orient="row").fill_nan(None)
 
     def ordered(self, section: Section, metric: str) -> list[str]:
