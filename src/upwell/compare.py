@@ -18,7 +18,7 @@ from upwell.evaluation.contestants import Contestant, answers_of
 from upwell.evaluation.registry import SPLITS
 from upwell.evaluation.report import Report
 from upwell.evaluation.results import Results, Sweep
-from upwell.evaluation.runs import Plan, Tuned, run
+from upwell.evaluation.runs import NEEDS_SCORES, Plan, Tuned, run
 from upwell.evaluation.splits import GivenSplit, Log, Split
 from upwell.metrics.registry import LIST_METRICS, Metric
 from upwell.models.base import Method
@@ -73,18 +73,22 @@ def evaluate(
     for name, number, least, most in (("runs", runs, 1, MOST_RUNS), ("seed", seed, 0, 2**63)):
         if number is not None and (number not in range(least, most + 1) if isinstance(number, int) else True):
             raise InputError(f"{name} must be a whole number from {least} to {most:,}, not {number!r}.")
-    splits = _splits(split, sweeps) if split is not None else []
+    splits = _splits(split, sweeps) if split is not None else {}
     events = read(source, **options)
     events.check_for_lists()
     if test is not None:
-        splits = [GivenSplit(test=read_test(test, events, options))]
+        splits = {"test": GivenSplit(test=read_test(test, events, options))}
     splits = splits or _splits("time" if events.period else "random", sweeps)
 
     log = Log(events, seed, None if horizon is None else duration(horizon))
     broken_down = len(entries) * len(splits) <= _MOST_BROKEN_DOWN if breakdowns is None else breakdowns
     plan = Plan(entries, chosen_metrics, length, thread_count(threads), broken_down)
-    with progress.task("Evaluating", total=len(entries) * sum(runs or split.usual_runs for split in splits)) as advance:
-        sections = [run(plan, log, split, runs or split.usual_runs, advance) for split in splits]
+    with progress.task(
+        "Evaluating", total=len(entries) * sum(runs or split.usual_runs for split in splits.values())
+    ) as advance:
+        sections = [run(plan, log, label, split, runs or split.usual_runs, advance) for label, split in splits.items()]
+    if not any(tallies for section in sections for tallies in section.tallies.values()):
+        raise InputError(f"No method has a figure for {', '.join(chosen_metrics)}. {NEEDS_SCORES}")
     headline = next(name for name in (tune, "ndcg", *chosen_metrics) if name and name in chosen_metrics)
     results = Results(f"Top {length} on {events.account.source}", chosen_metrics, headline, sections, sweeps, notes)
     return Report(results, events.from_pandas)
@@ -109,15 +113,14 @@ def _metrics(names: str | Sequence[str] | None) -> dict[str, Metric]:
     return {name: LIST_METRICS[name] for name in names}
 
 
-def _splits(specs: str | Sequence[str], sweeps: dict[str, Sweep]) -> list[Split]:
+def _splits(specs: str | Sequence[str], sweeps: dict[str, Sweep]) -> dict[str, Split]:
     splits: dict[str, Split] = {}
     for spec in specs if isinstance(specs, list | tuple) else [specs]:
-        for variant in expand_spec(str(spec)):
-            split = SPLITS.parse(variant.spec)
-            splits[str(split)] = split
-            if variant.swept:
-                sweeps[str(split)] = Sweep(str(spec), variant.swept)
-    return list(splits.values())
+        for label, swept in expand_spec(str(spec), fixed=["at"]):
+            splits[label] = SPLITS.parse(label)
+            if swept:
+                sweeps[label] = Sweep(str(spec), swept)
+    return splits
 
 
 def _entries(methods: Any, tune: str | None, has_test: bool, sweeps: dict[str, Sweep]) -> list[Contestant | Tuned]:
@@ -166,8 +169,8 @@ def _built_in(label: str, method: Method) -> Contestant:
 
 
 def _of_object(label: str | None, method: Any) -> Contestant:
-    if isinstance(method, Method):
-        return _built_in(label or str(method), method)
+    if isinstance(method, Method | str):
+        return _built_in(label or str(method), named_method(method) or default_method())
     if isinstance(method, outsiders.Lists):
         return Contestant(label or method.name, partial(method.answers, label or method.name))
     if not outsiders.is_model(method):

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from decimal import Decimal
 from importlib import import_module
 from itertools import product
@@ -90,10 +90,10 @@ class Variant(NamedTuple):
     swept: dict[str, float]
 
 
-def expand_spec(spec: str) -> list[Variant]:
+def expand_spec(spec: str, fixed: Collection[str] = ()) -> list[Variant]:
     """Every combination of a spec's values. `0:1:0.25` is a range with both its ends, and `0.1/0.5` a list."""
     name, values = split_spec(spec)
-    choices = {key: _choices(value) for key, value in values.items()}
+    choices = {key: [value] if key in fixed else _choices(value) for key, value in values.items()}
     if math.prod(map(len, choices.values())) > MOST_VARIANTS:
         raise InputError(f"{quoted(spec)} makes more than {MOST_VARIANTS:,} combinations. Take larger steps.")
     variants = []

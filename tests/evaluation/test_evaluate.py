@@ -237,7 +237,7 @@ def test_ranks_of_a_huge_log_come_from_a_sample_and_say_so(log, monkeypatch):
 
 def test_the_default_split_follows_the_log(log):
     assert set(upwell.evaluate(log).table["split"]) == {"time"}
-    assert set(upwell.evaluate(log.drop("time").to_pandas()).table["split"]) == {"random:probe=0.1"}
+    assert set(upwell.evaluate(log.drop("time").to_pandas()).table["split"]) == {"random"}
 
 
 @pytest.mark.parametrize(
@@ -261,6 +261,8 @@ def test_the_default_split_follows_the_log(log):
         ({"methods": Fixed([99])}, "not a column"),
         ({"methods": Fixed(["p"])}, "column numbers"),
         ({"methods": Scoring(lambda links: links * np.nan)}, "no NaN"),
+        ({"methods": Fixed([]), "metrics": "ranking_score"}, "scores every item"),
+        ({"methods": upwell.Lists({"user": ["a"], "item": ["r"], "x": [1]}), "test": TEST}, "rank or score"),
         ({"metrics": "auc"}, "Choose from: precision"),
         ({"tune": "ndcg"}, "values to choose from"),
         ({"runs": 0}, "runs must be"),
@@ -279,3 +281,34 @@ def test_what_cannot_be_evaluated_is_refused(options, message):
 def test_impossible_cuts_are_refused(log, split, message):
     with pytest.raises(upwell.InputError, match=message):
         upwell.evaluate(log, split=split)
+
+
+@pytest.mark.parametrize(
+    "disguise", [lambda degrees: degrees + 1.7e9, lambda degrees: np.exp(degrees - 600), sparse.csr_array]
+)
+def test_only_the_order_of_a_models_scores_matters(log, disguise):
+    def degrees(links):
+        return np.tile(links.sum(axis=0, dtype=float), (len(links), 1))
+
+    report = upwell.evaluate(
+        log, {"plain": Scoring(degrees), "disguised": Scoring(lambda links: disguise(degrees(links)))}, "random"
+    )
+    assert (
+        report.table.filter(method="plain")
+        .drop("method")
+        .equals(report.table.filter(method="disguised").drop("method"))
+    )
+
+
+def test_lists_say_what_ordered_them_and_what_they_lack():
+    lists = upwell.Lists({"uid": ["a"] * 3, "iid": ["u", "r", "zz"], "est": [0.1, 0.9, 0], "rating": [5, 1, 1]})
+    report = upwell.evaluate(TRAIN, lists, test=TEST, k=1)
+    assert values(report)["precision"] == 0.5
+    assert all(
+        text in repr(report) for text in ("ordered by 'est'", "no list for 1 of the 2 users", "1 row with an item")
+    )
+
+
+def test_two_users_prove_nothing():
+    report = upwell.evaluate(TRAIN, {"all": Fixed([1, 2]), "none": Fixed([])}, test=TEST, metrics="hit_rate")
+    assert report.compare()["difference", "p_value"].row(0) == (1, 0.5)

@@ -23,7 +23,7 @@ def pictures(page):
 
 
 def test_the_text_and_the_notebook_view_show_the_figures_as_text(report):
-    figure = f"{report.value('popular', 'ndcg', 'random:probe=0.1'):.4f} ±"
+    figure = f"{report.value('popular', 'ndcg', 'random'):.4f} ±"
     assert figure in repr(report)
     assert figure in report._repr_html_()
     assert "[bold]" in repr(report)

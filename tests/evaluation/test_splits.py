@@ -79,3 +79,15 @@ def test_a_learning_set_lies_inside_the_training_events(shop, spec):
     assert probe_of(inner)
     assert probe_of(inner) | events_of(inner) <= events_of(outer)
     assert not probe_of(inner) & (probe_of(outer) | events_of(inner))
+
+
+def test_both_directions_of_an_undirected_link_are_held_out_together():
+    edges = {tuple(pair) for pair in np.random.default_rng(0).integers(40, size=(300, 2)).tolist()}
+    both_ways = pl.DataFrame([*edges, *(edge[::-1] for edge in edges)], ["source", "target"], orient="row")
+    probe = probe_of(folds_of(both_ways, "random")[0])
+    assert probe == {edge[::-1] for edge in probe} != set()
+
+
+def test_undated_events_are_not_taken_for_past_ones(write):
+    paths = write("user,item,time\na,x,1\nb,y,2\na,y,9\n", "1.csv"), write("user,item\na,undated\n", "2.csv")
+    assert events_of(folds_of(paths, "time:at=5", horizon=10**7)[0]) == {("a", "x"), ("b", "y")}

@@ -124,6 +124,12 @@ class Events:
         (users, user), (items, item) = self.users.compacted(self.user), self.items.compacted(self.item)
         return replace(self, users=users, user=user, items=items, item=item)
 
+    def up_to(self, cut: int) -> "Events":
+        """The events that are known to lie at or before a time in microseconds, under the same ids."""
+        assert self.time is not None
+        past = (self.time <= cut) & (self.time != NO_TIME)
+        return self if past.all() else self.select(past)
+
     def until(self, when: Moment) -> "Events":
         """The log as it stood at a moment, which counts as past. Nothing later leaves a trace."""
         if self.time is None:
@@ -131,8 +137,10 @@ class Events:
                 f"{self.account.source} has no times, which --at needs. Name their column with --time-col."
             )
         cut = moment(when)
-        past = self.select(self.time <= cut).compacted()
-        return replace(past, account=self.account.leaving_out(f"after {spelled(cut)}", len(self) - len(past)))
+        past = self.up_to(cut).compacted()
+        return replace(
+            past, account=self.account.leaving_out(f"undated or after {spelled(cut)}", len(self) - len(past))
+        )
 
     def extended(self, later: "Events") -> "Events":
         """This log and more events, under this log's rules. Events without times come just after its last."""

@@ -218,7 +218,7 @@ def moment(value: Moment) -> int:
         return (when.replace(tzinfo=when.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1)
     except (ValueError, OverflowError):
         raise InputError(
-            f"--at {quoted(value)} is not a time. Give ISO 8601, such as 2024-03-01T12:00, or Unix seconds."
+            f"{quoted(value)} is not a time. Give ISO 8601, such as 2024-03-01T12:00, or Unix seconds."
         ) from None
 
 

@@ -25,6 +25,7 @@ class Job(NamedTuple):
 class Answers(NamedTuple):
     lists: Indices  # a row for each of the fold's users: distinct items, and -1 in an empty place
     ranks: Doubles | None = None  # by probe entry, where the model can score every item
+    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,22 +2,24 @@
 
 import copy
 import os
-import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from upwell._kernels.sparse import Indices, Singles
-from upwell.data.frames import Table
+from upwell.data.frames import Table, frame_sheet
 from upwell.data.ids import NO_ID
-from upwell.data.rankings import Rankings, read_rankings
+from upwell.data.rankings import Rankings, rankings_in, read_rankings
 from upwell.data.reading import Source
-from upwell.errors import InputError, UpwellWarning
+from upwell.errors import InputError, counted
 from upwell.evaluation.contestants import Answers, Job, lists_and_ranks, ranks_from
 from upwell.evaluation.folds import Fold
+
+_CHECKED_EVERY = 8
 
 
 class Training:
@@ -62,27 +64,45 @@ def is_model(candidate: object) -> bool:
 def answers_of_model(original: Any, label: str, job: Job) -> Answers:
     fold, items = job.fold, job.fold.graph.n_items
     # A fresh copy, or a model that starts from its last fit would carry one fold's links into the next.
-    model = original() if isinstance(original, type) else copy.deepcopy(original)
+    try:
+        model = original() if isinstance(original, type) else copy.deepcopy(original)
+    except TypeError as error:
+        raise InputError(f"{label} cannot be made afresh for each run ({error}). Set such parts up in fit.") from error
     model.fit(Training(fold))
 
     def scores(places: Indices) -> Singles:
-        with np.errstate(over="ignore"):
-            block = np.array(model.scores(fold.users[places]), np.float32, order="C")
-        if block.shape != (len(places), items) or np.isnan(block).any():
+        given = model.scores(fold.users[places])
+        block = np.asarray(given.toarray() if hasattr(given, "toarray") else given)
+        if block.shape != (len(places), items) or block.dtype.kind not in "biuf" or np.isnan(block).any():
             raise InputError(
                 f"{label}.scores must return {len(places)} rows of {items} numbers, with no NaN. It gave {block.shape}."
             )
-        return block
+        return _in_single_precision(block)
 
     job = job._replace(threads=1)  # the model may not expect calls from several threads
     if not hasattr(model, "recommend"):
         best, ranks = lists_and_ranks(scores, job, np.random.default_rng(job.seed).permutation(items), signed=True)
         return Answers(best.items, ranks)
     given = model.recommend(fold.users.copy(), job.k)
-    lists = (
-        _from_ids(read_rankings(given), label, job) if hasattr(given, "columns") else _from_numbers(given, label, job)
+    answers = (
+        _from_ids(rankings_in(frame_sheet(given)), label, job)
+        if hasattr(given, "columns")
+        else Answers(_from_numbers(given, label, job))
     )
-    return Answers(lists, ranks_from(scores, job) if hasattr(model, "scores") else None)
+    return answers._replace(ranks=ranks_from(scores, job) if hasattr(model, "scores") else None)
+
+
+def _in_single_precision(block: NDArray[Any]) -> Singles:
+    """The scores, or their ranks where rounding would merge them, as with times or likelihoods."""
+    with np.errstate(over="ignore"):
+        rounded = np.array(block, np.float32, order="C")
+    sample = slice(None, None, _CHECKED_EVERY)
+    if block.dtype == np.float32 or all(
+        len(np.unique(ours)) >= 0.9 * len(np.unique(theirs))
+        for ours, theirs in zip(rounded[sample], block[sample], strict=True)
+    ):
+        return rounded
+    return np.array([np.searchsorted(np.sort(scores), scores) for scores in block], np.float32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,20 +120,25 @@ class Lists:
         return os.fspath(self.source) if isinstance(self.source, str | os.PathLike) else "lists"
 
     def answers(self, label: str, job: Job) -> Answers:
-        return Answers(_from_ids(read_rankings(self.source, self.encoding), label, job))
+        return _from_ids(read_rankings(self.source, self.encoding), label, job)
 
 
-def _from_ids(rankings: Rankings, label: str, job: Job) -> Indices:
+def _from_ids(rankings: Rankings, label: str, job: Job) -> Answers:
     fold = job.fold
     places = np.full(len(fold.train.users) + 1, NO_ID)
     places[fold.users] = np.arange(len(fold.users))
     user = places[fold.train.users.find(rankings.users.values)][rankings.user]
     item = fold.find_items(rankings.items.values)[rankings.item]
-    if len(user) and not ((user != NO_ID) & (item != NO_ID)).any():
-        warnings.warn(f"No row of {label} has a user of the probe and a known item. Check its ids.", UpwellWarning, 2)
     order = np.lexsort((np.random.default_rng(job.seed).random(len(user)), rankings.order, user))
     order = order[user[order] != NO_ID]
-    return _laid_out(user[order], item[order], job)
+    notes = [f"{label} is ordered by {rankings.ordered_by}."]
+    if absent := len(fold.users) - len(np.unique(user[order])):
+        notes.append(
+            f"{label} has no list for {absent:,} of the {counted(len(fold.users), 'user')}, who count as misses."
+        )
+    if unknown := np.count_nonzero(item[order] == NO_ID):
+        notes.append(f"{label} has {counted(int(unknown), 'row')} with an item that neither log has. Check its ids.")
+    return Answers(_laid_out(user[order], item[order], job), notes=tuple(notes))
 
 
 def _from_numbers(given: Any, label: str, job: Job) -> Indices:

@@ -109,7 +109,10 @@ def _by_degree(results: Results, section: Section, by: str, methods: Sequence[st
 
     what = "users with that many" if by == "user_degree" else "listed and probe items with that many"
     return _panels(
-        results, table, curves, f"Counting only the {what} training links. Ranges with under {_LEAST_USERS} users are left out."
+        results,
+        table,
+        curves,
+        f"Counting only the {what} training links. Ranges with under {_LEAST_USERS} users are left out.",
     )
 
 

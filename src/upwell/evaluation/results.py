@@ -64,7 +64,8 @@ class Section:
         for method, bins in self.breakdowns.items():
             for part, tallies in sorted(bins.items()):
                 self.binned |= {
-                    (method, part, name): Figure(tally.value, tally.margin, tally.sample) for name, tally in tallies.items()
+                    (method, part, name): Figure(tally.value, tally.margin, tally.sample)
+                    for name, tally in tallies.items()
                 }
             bins.clear()
 

@@ -1,5 +1,6 @@
 """Runs contestants over the folds of a split, and tallies their metrics."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,6 +10,7 @@ import numpy as np
 from upwell import progress
 from upwell._kernels.sparse import Flags, Indices, among, union
 from upwell._kernels.threads import share_out
+from upwell.data.times import spelled
 from upwell.errors import InputError, counted
 from upwell.evaluation.contestants import Contestant, Job
 from upwell.evaluation.folds import Fold
@@ -17,6 +19,8 @@ from upwell.evaluation.splits import Log, Split
 from upwell.evaluation.tally import Tally
 from upwell.metrics.outcome import Outcome
 from upwell.metrics.registry import LIST_METRICS, Metric
+
+NEEDS_SCORES = "ranking_score needs a model that scores every item, and probe items that training has seen."
 
 _RANKING_BUDGET = 2e11  # users × links, which is what ranking every item costs
 _LEAST_RANKED_USERS = 2_000
@@ -52,13 +56,13 @@ class _Run:
     chosen: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
 
     def take(self, fold: Fold, advance: progress.Advance) -> None:
-        _check_probe(fold, self.split)
+        _check_probe(fold, f"Split {self.section.split}")
         events, plan = self.log.events, self.plan
         users = fold.users if fold.train.users is events.users else events.users.find(fold.train.users.at(fold.users))
         inner = fold
         if any(isinstance(entry, Tuned) for entry in plan.entries):
             inner = self.split.inner_fold(self.log, fold)
-            _check_probe(inner, f"The learning set of {self.split}")
+            _check_probe(inner, f"The learning set of {self.section.split}")
         # Small graphs go faster one to a thread than each on all threads.
         side_by_side = len(fold.graph.links.columns) < _SMALL_GRAPH and len(plan.entries) >= 4 * plan.threads
         side_by_side &= all(isinstance(entry, Contestant) and entry.built_in for entry in plan.entries)
@@ -77,7 +81,9 @@ class _Run:
 
         def merit(candidate: Contestant) -> float:
             estimate = metric.measure(self._outcome(candidate, job, {tuned.metric: metric}))
-            return -np.inf if estimate is None else estimate.value * (1 if metric.higher_is_better else -1)
+            if estimate is None:
+                raise InputError(f"{candidate.label} has no {tuned.metric} to tune by. {NEEDS_SCORES}")
+            return estimate.value * (1 if metric.higher_is_better else -1)
 
         best = max(tuned.candidates, key=merit)
         self.chosen[tuned.label].append(best.label)
@@ -86,7 +92,9 @@ class _Run:
     def _outcome(self, contestant: Contestant, job: Job, metrics: Mapping[str, Metric]) -> Outcome:
         fold = job.fold
         ranked = self._ranked_users(fold) if any(metric.needs_ranks for metric in metrics.values()) else None
-        lists, ranks = contestant.answer(job._replace(ranked=ranked))
+        lists, ranks, notes = contestant.answer(job._replace(ranked=ranked))
+        for note in notes:
+            self.section.note(note)
         if not contestant.built_in and _lists_seen_items(lists, fold):
             self.section.note(f"{contestant.label} lists items that their users have seen, and those count as misses.")
         return Outcome(lists, job.k, fold.probe, fold.graph.item_degrees, fold.graph.n_items, ranks)
@@ -119,34 +127,41 @@ class _Run:
                 tallies[name].add(estimate, users)
 
 
-def run(plan: Plan, log: Log, split: Split, runs: int, advance: progress.Advance) -> Section:
-    section = Section(str(split), split.described(log, runs), [entry.label for entry in plan.entries], split.run_noun)
+def run(plan: Plan, log: Log, label: str, split: Split, runs: int, advance: progress.Advance) -> Section:
+    section = Section(label, split.described(log, runs), [entry.label for entry in plan.entries], split.run_noun)
     state = _Run(plan, log, split, section)
     sizes = []
     for fold in split.folds(log, runs):
         state.take(fold, advance)
         new_links = int((fold.probe.columns >= fold.graph.n_items).sum())
-        sizes.append((len(fold.probe.columns), len(fold.users), fold.newcomers, new_links))
-    links, users, newcomers, new_links = (round(size) for size in np.mean(sizes, axis=0))
+        linkless = int((fold.queries.profile.lengths == 0).sum())
+        sizes.append((len(fold.probe.columns), len(fold.users), fold.newcomers, new_links, linkless))
+    links, users, newcomers, new_links, linkless = (math.ceil(size) for size in np.mean(sizes, axis=0))
     each = f" a {split.run_noun}" if len(sizes) > 1 else ""
     section.description += f": {counted(links, 'link')} of {counted(users, 'user')}{each}"
     if newcomers:
         section.note(f"Not scored: {counted(newcomers, 'user')}{each} whom training has never seen.")
+    if linkless:
+        section.note(f"Scored without a link in training, as strangers: {counted(linkless, 'user')}{each}.")
     if new_links:
         section.note(
             f"Items that training has never seen have {counted(new_links, 'probe link')}{each}. These have no rank."
         )
-    for label, choices in state.chosen.items():
-        section.note(f"{label} chose {', '.join(choices)}.")
+    for caveat in split.caveats(log, runs):
+        section.note(caveat)
+    for method, choices in state.chosen.items():
+        section.note(f"{method} chose {', '.join(choices)}.")
     section.settle()
     return section
 
 
 def _check_probe(fold: Fold, split: object) -> None:
     if not len(fold.users):
+        after = f" after {spelled(fold.train.period[1])}" if fold.train.period and "time" in str(split) else ""
         raise InputError(
-            f"{split}: the probe is empty, since no user whom training knows has a new link in it. "
-            "Check that the ids match, or hold more out with an earlier cut or a longer --horizon."
+            f"{split}: the probe is empty{after}. It has {counted(fold.newcomers, 'user')} whom training does not "
+            "know, and otherwise only dislikes, pairs that training has seen, or nothing. "
+            "Check its ids and ratings, or hold more out."
         )
 
 

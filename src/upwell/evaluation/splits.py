@@ -10,13 +10,15 @@ from typing import ClassVar
 import numpy as np
 from pydantic import ConfigDict, Field, InstanceOf
 
-from upwell._kernels.sparse import Doubles, Flags, among, subset
+from upwell._kernels.sparse import Doubles, Indices, among, keys_of, subset
 from upwell.data.events import Events
 from upwell.data.graph import Graph
 from upwell.data.times import NO_TIME, default_horizon, moment, spelled, spelled_duration
 from upwell.declared import Named
 from upwell.errors import InputError, counted
 from upwell.evaluation.folds import Fold
+
+_UNDIRECTED = 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +48,9 @@ class Split(Named):
     @abstractmethod
     def described(self, log: Log, runs: int) -> str: ...
 
+    def caveats(self, log: Log, runs: int) -> Iterator[str]:
+        yield from ()
+
 
 class _Sampled(Split):
     """Holds out a share of the links, each with all its events. Every item stays in the catalogue."""
@@ -69,12 +74,23 @@ class _Sampled(Split):
         total = len(graph.links.columns)
         if not 0 < (size := round(self.probe * total)) < total:
             raise InputError(f"{self} cannot divide {counted(total, 'link')}: the probe or the rest would be empty.")
-        held: Flags = np.zeros(total, np.bool_)
-        held[np.argpartition(self.arrivals(graph, random), size)[:size]] = True
+        arrivals = self.arrivals(graph, random)
+        if events.rules.network and (reverse := _reverses(events, graph)) is not None:
+            arrivals = arrivals[np.minimum(np.arange(total), reverse)]  # or one direction would give the other away
+        held = arrivals <= np.partition(arrivals, size - 1)[size - 1]
         probe = subset(graph.links, held)
         train = events.select(~among(events.user.astype(np.int64) << 32 | events.item, probe))
         train = replace(train, rules=events.rules.changed(rating_top=events.rating_top))
         return Fold.of(train, events.users, events.items, probe)
+
+
+def _reverses(events: Events, graph: Graph) -> Indices | None:
+    """In a network whose links nearly all run both ways: each link's reverse, or else itself."""
+    links = graph.links
+    reverse = events.users.find(events.items.values)[links.columns] << 32 | events.own_items[links.owners]
+    if (mutual := among(reverse, links)).mean() < _UNDIRECTED:
+        return None
+    return np.where(mutual, np.searchsorted(keys_of(links), reverse), np.arange(len(reverse)))
 
 
 class RandomSplit(_Sampled):
@@ -118,10 +134,6 @@ class TimeSplit(Split):
     end: float = Field(default=0.94, ge=0.01, le=0.999, description="the share of the links before the last cut")
     at: str | None = Field(default=None, description="a single cut at this time instead")
 
-    def __str__(self) -> str:
-        given = ",".join(f"{key}={value}" for key, value in self.model_dump(exclude_defaults=True).items())
-        return f"time:{given}".rstrip(":")
-
     def folds(self, log: Log, runs: int) -> Iterator[Fold]:
         return (_cut(log.events, cut, _horizon(log)) for cut in self._cuts(log, runs))
 
@@ -133,16 +145,23 @@ class TimeSplit(Split):
         when = f"{len(cuts)} cuts from {spelled(cuts[0])} to " if len(cuts) > 1 else ""
         return f"the links that are new in the {spelled_duration(_horizon(log))} after {when}{spelled(cuts[-1])}"
 
+    def caveats(self, log: Log, runs: int) -> Iterator[str]:
+        cuts, horizon = self._cuts(log, runs), _horizon(log)
+        if (left := _period(log.events)[1] - cuts[-1]) < horizon:
+            yield f"The log ends {left / horizon:.0%} of the way through the last cut's horizon."
+        if (np.diff(cuts) < horizon).any():
+            yield "The horizons overlap, so the cuts share some of their probe links."
+
     def _cuts(self, log: Log, runs: int) -> list[int]:
         _period(log.events)
         if self.at is not None:
             return [moment(self.at)]
-        if self.start > self.end:
-            raise InputError(f"{self}: start must not be greater than end ({self.end:g}).")
         times = log.graph.times
         if times is None or not len(times := times[times != NO_TIME]):
             raise InputError(f"{log.events.account.source} has no link with a time, so it cannot be cut.")
-        return sorted(set(np.quantile(times, np.linspace(self.start, self.end, runs), method="lower").tolist()))
+        return sorted(
+            set(np.quantile(times, np.linspace(self.start, max(self.start, self.end), runs), method="lower").tolist())
+        )
 
 
 def _period(events: Events) -> tuple[int, int]:
@@ -160,11 +179,12 @@ def _horizon(log: Log) -> int:
 
 
 def _cut(events: Events, cut: int, horizon: int) -> Fold:
-    assert events.time is not None
     assert events.clock is not None
-    train = events.select(events.time <= cut).compacted()
+    train = events.up_to(cut).compacted()
     if not len(train.users):
-        raise InputError(f"No user has an event up to the cut at {spelled(cut)}. Cut later, or shorten --horizon.")
+        raise InputError(
+            f"No user has an event up to {spelled(cut)}, to train or to tune on. Cut later, or shorten --horizon."
+        )
     window = events.select((events.clock > cut) & (events.clock <= cut + horizon))
     return _against(train, window.compacted())
 
@@ -180,9 +200,6 @@ class GivenSplit(Split):
 
     name = "test"
     test: InstanceOf[Events]
-
-    def __str__(self) -> str:
-        return self.name
 
     def folds(self, log: Log, runs: int) -> Iterator[Fold]:
         return repeat(_against(log.events, self.test), runs)
