@@ -15,6 +15,7 @@ FILES = {
     "movietweetings": "movietweetings/ratings.dat",
     "gowalla": "gowalla-train.csv.gz",
     "facebook": "facebook-first-contacts.txt.gz",
+    "cascades": "retweet-cascades.csv.gz",
 }
 
 

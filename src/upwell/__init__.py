@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from upwell.auto import fit as fit
+    from upwell.backtesting import Past as Past
+    from upwell.backtesting import backtest as backtest
     from upwell.compare import evaluate as evaluate
     from upwell.data.events import Events as Events
     from upwell.data.reading import read as read
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
     from upwell.models.model import load as load
     from upwell.models.popular import Popular as Popular
     from upwell.models.user_knn import UserKnn as UserKnn
+    from upwell.trends.trending import trending as trending
 
 __version__ = "0.1.0"
 
@@ -34,6 +37,9 @@ _MODULES = {
     "load": "upwell.models.model",
     "Model": "upwell.models.model",
     "evaluate": "upwell.compare",
+    "trending": "upwell.trends.trending",
+    "backtest": "upwell.backtesting",
+    "Past": "upwell.backtesting",
     "Report": "upwell.evaluation.report",
     "Lists": "upwell.evaluation.outsiders",
     "Training": "upwell.evaluation.outsiders",

@@ -7,6 +7,7 @@ from typing import Any
 
 from upwell import progress
 from upwell._kernels.threads import thread_count
+from upwell.arguments import checked_length, checked_runs, labelled
 from upwell.auto import AUTO, default_method, named_method
 from upwell.data.events import Events
 from upwell.data.reading import Source, read, read_more, read_options
@@ -22,10 +23,8 @@ from upwell.evaluation.runs import NEEDS_SCORES, Plan, Tuned, run
 from upwell.evaluation.splits import GivenSplit, Log, Split
 from upwell.metrics.registry import LIST_METRICS, Metric
 from upwell.models.base import Method
-from upwell.models.lists import checked_length
 
 USUAL_METHODS = (AUTO, "popular")
-MOST_RUNS = 1_000
 
 _MOST_BROKEN_DOWN = 40
 _SAME_FOR_THE_TEST = ("encoding", "separator")
@@ -70,9 +69,7 @@ def evaluate(
     )
     if test is not None and split is not None:
         raise InputError("A test set is a split already, so give --test or --split, not both.")
-    for name, number, least, most in (("runs", runs, 1, MOST_RUNS), ("seed", seed, 0, 2**63)):
-        if number is not None and (number not in range(least, most + 1) if isinstance(number, int) else True):
-            raise InputError(f"{name} must be a whole number from {least} to {most:,}, not {number!r}.")
+    runs, seed = checked_runs(runs, seed)
     splits = _splits(split, sweeps) if split is not None else {}
     events = read(source, **options)
     events.check_for_lists()
@@ -124,13 +121,8 @@ def _splits(specs: str | Sequence[str], sweeps: dict[str, Sweep]) -> dict[str, S
 
 
 def _entries(methods: Any, tune: str | None, has_test: bool, sweeps: dict[str, Sweep]) -> list[Contestant | Tuned]:
-    labelled: list[tuple[str | None, Any]]
-    if isinstance(methods, Mapping):
-        labelled = [(str(label), method) for label, method in methods.items()]
-    else:
-        labelled = [(None, method) for method in (methods if isinstance(methods, list | tuple) else [methods])]
     entries: dict[str, Contestant | Tuned] = {}
-    for label, method in labelled:
+    for label, method in labelled(methods):
         if isinstance(method, outsiders.Lists) and not has_test:
             raise InputError(
                 "Lists from elsewhere may have seen the whole log, so they need their own probe: give --test."

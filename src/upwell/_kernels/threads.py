@@ -8,20 +8,17 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from numbers import Integral
 from typing import TypeVar
 
-from upwell.errors import InputError
+from upwell.arguments import whole_number
 
 Task = TypeVar("Task")
 
 
 def thread_count(asked: int | None) -> int:
     """The threads to use: as many as asked for, up to the cores that this process may run on."""
-    if asked is not None and (not isinstance(asked, Integral) or asked < 1):
-        raise InputError(f"threads must be 1 or more, not {asked!r}.")
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(asked or cores, cores)
+    return cores if asked is None else min(whole_number("threads", asked, 1), cores)
 
 
 def share_out(tasks: Sequence[Task], worker: Callable[[Iterator[Task]], None], threads: int) -> None:

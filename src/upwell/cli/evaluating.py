@@ -1,13 +1,11 @@
 """The command that compares methods."""
 
-import sys
 from typing import Annotated
 
 import typer
 
 from upwell import progress
 from upwell.cli.options import METHODS_HELP, Common, Horizon, Length, Output, ReportFile, Seed, Sources
-from upwell.errors import InputError
 from upwell.evaluation.registry import SPLITS
 
 
@@ -48,18 +46,11 @@ def evaluate(
 ) -> None:
     """Hold links out of a log, and measure how well each method finds them."""
     from upwell import compare
-    from upwell.cli.output import Destination, check_target
+    from upwell.cli.output import ReportDestination
     from upwell.cli.sources import open_events
     from upwell.evaluation.outsiders import Lists
-    from upwell.evaluation.report import PAGE_ENDINGS, check_plotting
 
-    inputs = [*source, test, *(lists or ())]
-    destination = Destination(output, None, common, inputs)
-    if report:
-        if report.suffix.lower() not in PAGE_ENDINGS:
-            raise InputError(f"{report}: a report's name must end in .html. Use -o for a table.")
-        check_target(report, inputs)
-        check_plotting()
+    destination = ReportDestination(output, report, common, [*source, test, *(lists or ())])
     events = open_events(source, common)
     probe = None if test is None else compare.read_test(test, events, common.reading)
     if probe:
@@ -79,13 +70,4 @@ def evaluate(
         seed=seed,
         threads=common.threads,
     )
-    if report:
-        result.save(report)
-        progress.note(f"Wrote {report}")
-    if sys.stdout.isatty():
-        print(f"\n{result!r}")
-    else:
-        for section in result.results.sections:
-            progress.note("\n  ".join([f"Split {section.split}: {section.description}", *section.notes]))
-    if destination.path or not sys.stdout.isatty():
-        destination.send(result.results.table())
+    destination.send(result)

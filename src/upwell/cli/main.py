@@ -10,7 +10,7 @@ import typer
 
 import upwell
 from upwell import progress
-from upwell.cli import demo, evaluating, lists, models
+from upwell.cli import demo, evaluating, lists, models, trends
 from upwell.cli.options import with_common_options
 from upwell.errors import InputError, UpwellWarning
 
@@ -27,6 +27,8 @@ for command in (
     models.fit,
     models.update,
     evaluating.evaluate,
+    trends.trending,
+    trends.backtest,
 ):
     app.command()(with_common_options(command))
 app.command()(models.methods)

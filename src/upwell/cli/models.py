@@ -1,13 +1,15 @@
 """The commands that make and describe models."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from upwell import progress
 from upwell.cli.options import Common, Logs, MethodSpec, Sources
+from upwell.declared import Registry
 from upwell.models.registry import RECOMMENDERS
+from upwell.trends.registry import FORECASTERS
 
 
 def fit(
@@ -50,9 +52,16 @@ def update(
 
 def methods() -> None:
     """List the methods and their parameters."""
-    print("auto\n    The default, which is hybrid.")
-    for name in RECOMMENDERS.places:
-        method = RECOMMENDERS[name]
-        print(f"{name}\n    {method.summary()}")
-        for key, field in method.model_fields.items():
-            print(f"    {key}={field.default:g} ({method.valid_values(key)}): {field.description}")
+    print("Recommenders\n\nauto\n    The default, which is hybrid.")
+    _describe(RECOMMENDERS)
+    print("\nForecasters\n")
+    _describe(FORECASTERS)
+
+
+def _describe(registry: Registry[Any]) -> None:
+    for name in registry.places:
+        print(f"{name}\n    {registry[name].summary()}")
+        for key, field in registry[name].model_fields.items():
+            limits = registry[name].valid_values(key)
+            setting = key if field.default is None else f"{key}={field.default:g}"
+            print(f"    {setting}{f' ({limits})' if limits else ''}: {field.description}")

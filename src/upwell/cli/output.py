@@ -2,9 +2,10 @@
 
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import takewhile
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import polars as pl
 
@@ -13,6 +14,9 @@ from upwell.cli.options import Common
 from upwell.data import files, writing
 from upwell.data.titles import Titles
 from upwell.errors import InputError, counted
+
+if TYPE_CHECKING:
+    from upwell.evaluation.report import Report
 
 _WHOLE_UP_TO = 200
 _PREVIEW_ROWS = 30
@@ -60,6 +64,32 @@ class Destination:
             show(table)
         else:
             _pipe(table)
+
+
+class ReportDestination:
+    """A terminal gets the report itself, a pipe or a file its table, and --report a page."""
+
+    def __init__(self, path: Path | None, page: Path | None, common: Common, inputs: Sequence[str | None]) -> None:
+        from upwell.evaluation.report import PAGE_ENDINGS, check_plotting
+
+        self.table, self.page = Destination(path, None, common, inputs), page
+        if page:
+            if page.suffix.lower() not in PAGE_ENDINGS:
+                raise InputError(f"{page}: a report's name must end in .html. Use -o for a table.")
+            check_target(page, inputs)
+            check_plotting()
+
+    def send(self, report: "Report") -> None:
+        if sys.stdout.isatty():
+            print(f"\n{report!r}")
+        else:
+            for section in report.results.sections:
+                progress.note("\n  ".join([f"Split {section.split}: {section.description}", *section.notes]))
+        if self.page:
+            report.save(self.page)
+            progress.note(f"Wrote {self.page}")
+        if self.table.path or not sys.stdout.isatty():
+            self.table.send(report.results.table())
 
 
 def _pipe(table: pl.DataFrame) -> None:

@@ -34,6 +34,11 @@ def open_events(sources: Sequence[str], common: Common) -> Events:
     return _opened(sources, common)[0]
 
 
+def open_uncut(sources: Sequence[str], common: Common) -> Events:
+    """As `open_events`, for a command that applies --at itself."""
+    return open_events(sources, replace(common, reading=common.reading | {"at": None}))
+
+
 def open_model(sources: Sequence[str], method: str | None, common: Common) -> Model:
     """Fit a log, or open a saved model, which `method` refits."""
     named_method(method or AUTO)  # a mistyped method is refused before any reading

@@ -14,7 +14,7 @@ from upwell.data.account import Account
 from upwell.data.frames import Table, handed_back
 from upwell.data.ids import NO_ID, IdCodes, Ids, merged
 from upwell.data.options import Moment, Rules
-from upwell.data.times import NO_TIME, Times, moment, spelled, without_strays
+from upwell.data.times import NO_TIME, Times, moment, spelled, spelled_duration, without_strays
 from upwell.errors import InputError, UpwellWarning, counted
 
 Amounts = NDArray[np.float64]
@@ -61,7 +61,7 @@ class Events:
     @cached_property
     def clock(self) -> Times | None:
         """Each event's time, or NO_TIME where it is missing or a stray. None if no event has one."""
-        times = None if self.time is None else without_strays(self.time)
+        times = self.time if self.time is None or self.rules.cascades else without_strays(self.time)
         return times if times is not None and (times != NO_TIME).any() else None
 
     @cached_property
@@ -165,7 +165,12 @@ class Events:
     def _summary(self) -> list[str]:
         kept = f"{counted(len(self), 'event')} of {counted(len(self.users), 'user')}"
         kept += f" and {counted(len(self.items), 'item')}"
-        kept += f", from {spelled(self.period[0])} to {spelled(self.period[1])} UTC" if self.period else ", no times"
+        if self.period and self.rules.cascades:
+            kept += f", at ages up to {spelled_duration(self.period[1], rough=True)}"
+        else:
+            kept += (
+                f", from {spelled(self.period[0])} to {spelled(self.period[1])} UTC" if self.period else ", no times"
+            )
         notes = []
         if guests := np.count_nonzero(self.user == NO_ID):
             notes.append(f"{guests:,} with no user")

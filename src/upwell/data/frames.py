@@ -117,4 +117,4 @@ def handed_back(table: pl.DataFrame, as_pandas: bool) -> Table:
 def _for_pandas(column: pl.Series) -> Any:
     if column.dtype.is_integer() and (column.has_nulls() or column.dtype == pl.Int128):
         return np.array(column.to_list(), object)  # floats would round long ids
-    return column.to_numpy()
+    return column.to_list() if column.dtype.is_nested() else column.to_numpy()

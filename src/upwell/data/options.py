@@ -1,6 +1,6 @@
 """How a log is read. These declarations also make the command line's options."""
 
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from typing import Annotated, Literal, get_args
 
 from pydantic import Field
@@ -11,7 +11,7 @@ Role = Literal["user", "item", "time", "rating", "quantity", "weight", "title"]
 LOG_ROLES: tuple[Role, ...] = get_args(Role)[:-1]
 UNUSED = "-"
 
-Moment = str | int | float | datetime | date
+Moment = str | int | float | datetime | date | timedelta
 
 
 def _column(what: str) -> object:
@@ -39,6 +39,7 @@ class ReadOptions(Declared):
         None, title="R", description="A link is a rating of R or more. Default: above 40% of the scale's top."
     )
     network: bool | None = Field(None, description="Users and items are the same people.")
+    cascades: bool | None = Field(None, description="Times are each item's age, in seconds.")
     separator: Literal["tab", ",", ";", "|", "::", "space"] | None = Field(
         None, title="MARK", description="What separates cells, where that is unclear: tab , ; | :: or space."
     )
@@ -46,7 +47,9 @@ class ReadOptions(Declared):
         None, title="NAME", description="The encoding of every text file, if not UTF-8, such as cp1252."
     )
     at: Moment | None = Field(
-        None, title="TIME", description="Use only events up to and including this moment (ISO 8601 or Unix seconds)."
+        None,
+        title="TIME",
+        description="Use only events up to and including this moment (ISO 8601, Unix seconds, or a cascade's age).",
     )
 
     @classmethod
@@ -67,3 +70,4 @@ class Rules(Declared):
     min_rating: float | None = None
     rating_top: float | None = None
     network: bool = False
+    cascades: bool = False

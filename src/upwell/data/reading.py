@@ -36,7 +36,7 @@ def read(source: Source, **options: Any) -> Events:
     rows, or a SciPy sparse matrix. The columns are found by their names, or without a header by their values.
 
     The options are `user_col`, `item_col`, `time_col`, `rating_col`, `quantity_col`, `weight_col`, `columns`,
-    `time_format`, `min_rating`, `network`, `separator`, `encoding` and `at`. Bad input raises `InputError`.
+    `time_format`, `min_rating`, `network`, `cascades`, `separator`, `encoding` and `at`. Bad input raises `InputError`.
     """
     events = read_more(source, read_options(options), Rules())
     if not len(events):
@@ -54,10 +54,10 @@ def read_options(options: dict[str, Any]) -> ReadOptions:
 
 def read_more(source: Source, options: ReadOptions, rules: Rules) -> Events:
     """Read events, perhaps none, that continue a log with these rules."""
-    given = {name: getattr(options, name) for name in ("min_rating", "network")}
+    given = {name: getattr(options, name) for name in ("min_rating", "network", "cascades")}
     given = {name: value for name, value in given.items() if value is not None}
     if isinstance(source, Events):
-        if late := options.model_dump(exclude_none=True).keys() - {"min_rating", "network", "at"}:
+        if late := options.model_dump(exclude_none=True).keys() - {"min_rating", "network", "cascades", "at"}:
             raise InputError(f"{source.account.source} is already read, so {', '.join(sorted(late))} cannot apply.")
         events = replace(source, rules=source.rules.changed(**given)) if given else source
     elif is_matrix(source):
@@ -182,7 +182,9 @@ def _values(
         # A row without an item is left out whatever else it holds, such as a row of totals or units.
         relevant = replace(column, values=column.values.clone().scatter(itemless, None)) if len(itemless) else column
         if role == "time":
-            values[role], time_format = times_in(relevant, options.time_format, time_format)
+            values[role], time_format = times_in(
+                relevant, options.time_format, time_format or ("s" if rules.cascades else None)
+            )
         else:
             values[role] = numbers_in(relevant, role)
         if role == "weight":

@@ -16,6 +16,7 @@ Positions = dict[Role, int]
 
 _ALIASES = {"timestamp": "time", "date": "time", "": UNUSED, "_": UNUSED}
 _DATE = r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?|\d\d?[- ][A-Za-z]{3,9}[- ]\d+)($|[ T,])|^\d{8}T"
+_AGE_NAMES = ("seconds", "age", "elapsed", "delay", "offset")
 _SAMPLED_ROWS = 10_000
 _LEAST_EPOCH = 1e7
 
@@ -29,6 +30,8 @@ def find_roles(sheet: Sheet, options: ReadOptions, rules: Rules) -> Positions:
         others = _listed_roles(sheet, options.columns)
     elif sheet.header is not None:
         others = _by_name(sheet, rules, found, [role for role in LOG_ROLES if role not in settled])
+    elif rules.cascades and sheet.width == 2:
+        others = {"item": 0, "time": 1}
     elif rules.positions:
         others = _like_earlier(sheet, rules, rules.positions, found)
     else:
@@ -113,6 +116,8 @@ def _by_name(sheet: Sheet, rules: Rules, found: Positions, roles: Sequence[Role]
     for role in roles:
         taken = [at for other, at in (found | positions).items() if other != "weight" or role != "quantity"]
         best = [] if role in positions else best_named(sheet, role, taken)
+        if role == "time" and rules.cascades and not best and role not in positions:
+            best = [at for name in _AGE_NAMES for at in _named(sheet, name)]
         if len(best) > 1:
             raise InputError(
                 f"{sheet.name}: {' and '.join(quoted(sheet.label(at)) for at in best)} could each be the {role}. "

@@ -209,6 +209,8 @@ def _parsed(text: pl.Series, pattern: str) -> pl.Series:
 
 def moment(value: Moment) -> int:
     """A user's ISO 8601 text, Unix seconds or datetime, in microseconds."""
+    if isinstance(value, timedelta) or re.fullmatch(r"[\d.]+ *[a-z]+", str(value)):
+        return duration(value if isinstance(value, timedelta) else str(value))  # an age, for cascades
     text = re.sub(r"^((?:19|20)\d{6})(\d{4}|\d{6})$", r"\1T\2", str(value).strip())
     try:
         try:
@@ -232,9 +234,10 @@ def duration(value: str | timedelta) -> int:
     return round(length)
 
 
-def spelled_duration(length: int) -> str:
-    unit = next((unit for unit in "dhm" if length % _DURATIONS[unit] == 0), "s")
-    return f"{length / _DURATIONS[unit]:.12g}{unit}"
+def spelled_duration(length: int, rough: bool = False) -> str:
+    fits = (unit for unit in "dhm" if length >= _DURATIONS[unit] and (rough or length % _DURATIONS[unit] == 0))
+    unit = next(fits, "s")
+    return f"{length / _DURATIONS[unit]:.{4 if rough else 12}g}{unit}"
 
 
 def default_horizon(span: int) -> int:

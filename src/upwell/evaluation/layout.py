@@ -16,7 +16,7 @@ def blocks(results: Results, pictures: Mapping[str | None, Sequence[Picture]] | 
     """`pictures` are by split, with those of the whole report under None."""
     pictures = pictures or {}
     yield Heading(results.title, 1)
-    yield f"± is a {CONFIDENCE:.0%} interval over users. ↓ marks a metric where lower is better."
+    yield f"± is a {CONFIDENCE:.0%} interval over {results.unit}s. ↓ marks a metric where lower is better."
     yield from results.notes
     if len(results.sections) > 1:
         yield "Splits differ in difficulty, so compare methods only within one split."
@@ -62,7 +62,7 @@ def _comparison(results: Results, section: Section, leaders: Sequence[str]) -> I
     pairs = [(leaders[0], other) for other in leaders[1:_MOST_METHODS]]
     gaps = results.differences(section, results.headline, pairs, tests=math.comb(len(leaders), 2))
     most = results.metrics[results.headline].most
-    yield f"Is the lead of {leaders[0]} in {results.headline} real? (Paired by user; p is corrected.)"
+    yield f"Is the lead of {leaders[0]} in {results.headline} real? (Paired by {results.unit}; p is corrected.)"
     yield Grid(
         ["over", "by", "p", f"{section.run_noun}s won", "verdict"],
         [
@@ -79,5 +79,5 @@ def _comparison(results: Results, section: Section, leaders: Sequence[str]) -> I
 
 
 def _figure(value: float, margin: float, most: float) -> str:
-    digits = 4 if most <= 1 else 1
+    digits = 4 if most <= 1 or value < 10 else 1
     return f"{value:.{digits}f}" + ("" if math.isnan(margin) else f" ±{margin:.{digits}f}")

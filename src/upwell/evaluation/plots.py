@@ -63,7 +63,13 @@ def _panels(
     lines = {str(line.get_label()): line for panel in figure.axes for line in panel.lines if line.get_gid()}
     if len(lines) > 1:
         figure.legend(lines.values(), lines, loc="outside lower center", ncols=min(4, len(lines)), frameon=False)
-    figure.savefig(svg := io.BytesIO(), format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
+    return _picture(figure, caption)
+
+
+def _picture(figure: Figure, caption: str) -> Picture:
+    figure.savefig(
+        svg := io.BytesIO(), format="svg", dpi=160, metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))
+    )
     return Picture(svg.getvalue(), caption)
 
 
@@ -93,8 +99,27 @@ def _of_section(results: Results, section: Section, table: pl.DataFrame) -> Iter
 
     caption = "Each method's value and 95% interval. Intervals may overlap even where a paired difference is real."
     yield _panels(results, table, dots, caption, height=0.7 + 0.2 * len(methods), sharey=True)
+    if section.outcomes is not None:
+        yield _against_outcomes(section.outcomes)
     for by in BREAKDOWNS if section.binned else ():
         yield _by_degree(results, section, by, methods[:_MOST_LINES])
+
+
+def _against_outcomes(outcomes: pl.DataFrame) -> Picture:
+    methods = outcomes["method"].unique(maintain_order=True).head(_COLUMNS)
+    figure = Figure((10, 3.4), layout="constrained")
+    top = 1.3 * max(1.0, outcomes.select("expected", "outcome").to_numpy().max())
+    for place, method in enumerate(methods):
+        panel, own = figure.add_subplot(1, _COLUMNS, place + 1), outcomes.filter(method=method)
+        panel.plot([0, top], [0, top], color="0.6", linewidth=1)
+        panel.plot(own["expected"], own["outcome"], "o", markersize=2.5, alpha=0.35, markeredgewidth=0, rasterized=True)
+        panel.set(
+            xscale="symlog", yscale="symlog", xlim=(0, top), ylim=(-0.2, top), xlabel="expected", ylabel="outcome"
+        )
+        for axis in (panel.xaxis, panel.yaxis):
+            axis.set_major_formatter("{x:g}")
+        panel.set_title(_short(method), loc="left", fontweight="bold")
+    return _picture(figure, "Each predicted top item's forecast against its outcome. On the line, they agree.")
 
 
 def _by_degree(results: Results, section: Section, by: str, methods: Sequence[str]) -> Picture:

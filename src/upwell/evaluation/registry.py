@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from upwell.declared import Registry
 
 if TYPE_CHECKING:
+    from upwell.evaluation.backtests import Cuts
     from upwell.evaluation.splits import Split
 
 SPLITS: "Registry[Split]" = Registry(
@@ -14,4 +15,8 @@ SPLITS: "Registry[Split]" = Registry(
         "random": "upwell.evaluation.splits.RandomSplit",
         "degree": "upwell.evaluation.splits.DegreeSplit",
     },
+)
+CUTS: "Registry[Cuts]" = Registry(
+    "split",
+    {"time": "upwell.evaluation.backtests.RollingCuts", "random": "upwell.evaluation.backtests.RandomCuts"},
 )

@@ -11,6 +11,7 @@ import polars as pl
 from upwell.errors import InputError, listed, quoted
 from upwell.evaluation.tally import Tally, holm
 from upwell.metrics.registry import Metric
+from upwell.metrics.trends import TrendMetric
 
 BREAKDOWNS = ("user_degree", "item_degree")
 
@@ -45,6 +46,7 @@ class Section:
     methods: Sequence[str]
     run_noun: str = "run"
     notes: list[str] = field(default_factory=list)
+    outcomes: pl.DataFrame | None = None  # in a backtest: method, expected and outcome
 
     def __post_init__(self) -> None:
         self.tallies: dict[str, dict[str, Tally]] = {method: {} for method in self.methods}
@@ -86,11 +88,12 @@ class Difference(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Results:
     title: str
-    metrics: Mapping[str, Metric]
+    metrics: Mapping[str, Metric | TrendMetric]
     headline: str  # the metric that orders methods and is tested in print
     sections: Sequence[Section]
     sweeps: Mapping[str, Sweep]  # by method or split, for those that are part of one
     notes: Sequence[str] = ()
+    unit: str = "user"  # what the intervals treat as the sample
 
     def section(self, split: str | None) -> Section:
         by_split = {section.split: section for section in self.sections}
@@ -119,7 +122,7 @@ class Results:
             if part.by == _one_of("breakdown", by, BREAKDOWNS)
         ]
         if not rows:
-            raise InputError("This report has no breakdowns. Evaluate with breakdowns=True.")
+            raise InputError("This report has no breakdowns. They come from evaluate, with breakdowns=True.")
         degrees = {"degree_from": pl.Int64, "degree_to": pl.Int64, "users": pl.Int64}
         return pl.DataFrame(rows, {**_KEYS, **degrees, **_FIGURES}, orient="row").fill_nan(None)
 

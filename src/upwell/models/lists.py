@@ -8,6 +8,7 @@ import numpy as np
 from upwell._kernels.best import Queries, Ranked
 from upwell._kernels.fill import fill
 from upwell._kernels.sparse import Flags, Indices, Rows, Singles, empty_rows, rows_from_pairs, union
+from upwell.arguments import checked_length
 from upwell.data.graph import Graph
 from upwell.errors import InputError
 from upwell.models.base import Method
@@ -22,12 +23,6 @@ class Lists(NamedTuple):
     entries: Indices
     scores: Singles
     personal: Flags  # False where an entry comes from the fallback
-
-
-def checked_length(k: int) -> int:
-    if isinstance(k, bool) or not isinstance(k, int | np.integer) or k < 1:
-        raise InputError(f"k must be a whole number, 1 or more, not {k!r}.")
-    return int(k)
 
 
 def single_items(items: Indices) -> Rows:

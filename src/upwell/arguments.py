@@ -1,0 +1,31 @@
+"""Checks of the arguments that several public functions take."""
+
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any
+
+from upwell.errors import InputError
+
+MOST_RUNS = 1_000
+
+
+def whole_number(name: str, value: int, least: int, most: int | None = None) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= value <= (most or value):
+        limits = f"{least} or more" if most is None else f"from {least} to {most:,}"
+        raise InputError(f"{name} must be a whole number, {limits}, not {value!r}.")
+    return int(value)
+
+
+def checked_length(k: int) -> int:
+    return whole_number("k", k, 1)
+
+
+def checked_runs(runs: int | None, seed: int) -> tuple[int | None, int]:
+    return None if runs is None else whole_number("runs", runs, 1, MOST_RUNS), whole_number("seed", seed, 0)
+
+
+def labelled(methods: Any) -> list[tuple[str | None, Any]]:
+    """One method, a list of them, or a dict by label."""
+    if isinstance(methods, Mapping):
+        return [(str(label), method) for label, method in methods.items()]
+    return [(None, method) for method in (methods if isinstance(methods, list | tuple) else [methods])]

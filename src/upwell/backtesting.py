@@ -1,0 +1,134 @@
+"""`backtest`: turns what the user asks for into forecasters and cuts, and runs them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from upwell._kernels.sparse import Doubles
+from upwell._kernels.threads import thread_count
+from upwell.arguments import checked_length, checked_runs, labelled
+from upwell.data.frames import Table
+from upwell.data.reading import Source
+from upwell.data.times import duration
+from upwell.declared import expand_spec
+from upwell.errors import InputError
+from upwell.evaluation import backtests
+from upwell.evaluation.registry import CUTS
+from upwell.evaluation.report import Report
+from upwell.evaluation.results import Results, Sweep
+from upwell.metrics.trends import TREND_METRICS
+from upwell.trends.asking import Length, Setting, forecaster_for
+from upwell.trends.base import Forecast, Forecaster, Question
+
+USUAL_FORECASTERS = ("auto", "rbae", "pbp", "degree")
+USUAL_FOR_CASCADES = ("auto", "rppm", "degree")
+
+
+def backtest(
+    source: Source,
+    methods: Any = None,
+    horizon: Length | None = None,
+    *,
+    split: str = "time",
+    k: int = 100,
+    runs: int | None = None,
+    recent: Length | None = None,
+    count: str = "links",
+    seed: int = 0,
+    threads: int | None = None,
+    **options: Any,
+) -> Report:
+    """Forecast at earlier moments, and score the top `k` on what happened next. Further options are those of `read`.
+
+    `methods` is one, a list, or a dict by label. Each is text such as "rbae:lam=0.9", which may sweep, or a function of
+    your own (see `Past`). `split` is "time", eight rolling cuts, or "random", the paper's ten; `runs` changes that.
+    With `cascades=True` there is one cut, at the age `at`, and the truth is each cascade's size.
+    """
+    k, (runs, seed) = checked_length(k), checked_runs(runs, seed)
+    cuts, setting = CUTS.parse(split), Setting.of(source, horizon, recent, count, options, whole=True)
+    cascades, sweeps = setting.events.rules.cascades, dict[str, Sweep]()
+    methods = (USUAL_FOR_CASCADES if cascades else USUAL_FORECASTERS) if methods is None else methods
+    metrics = {name: metric for name, metric in TREND_METRICS.items() if cascades or not metric.only_cascades}
+    trial = backtests.Trial(setting, _forecasters(methods, setting, sweeps), metrics, k, seed, thread_count(threads))
+    section = backtests.of_cascades(trial) if cascades else backtests.at_cuts(trial, cuts, runs)
+    title = f"The top {k} of {setting.events.account.source}, backtested"
+    results = Results(title, metrics, "precision", [section], sweeps, unit="cascade" if cascades else "cut")
+    return Report(results, setting.events.from_pandas)
+
+
+def _forecasters(methods: Any, setting: Setting, sweeps: dict[str, Sweep]) -> dict[str, backtests.Predict]:
+    chosen: dict[str, backtests.Predict] = {}
+    for label, method in labelled(methods):
+        if isinstance(method, str):
+            for spec, swept in expand_spec(method):
+                name = spec if swept else label or method.strip()
+                chosen[name] = forecaster_for(spec, setting).forecast
+                sweeps |= {name: Sweep(method, swept)} if swept else {}
+        elif isinstance(method, Forecaster) or not callable(method):
+            chosen[label or str(method)] = forecaster_for(method, setting).forecast
+        else:
+            name = label or getattr(method, "__name__", type(method).__name__)
+            if name in chosen:
+                raise InputError(f"Two forecasters are called {name!r}. Pass a dict of labels and forecasters.")
+            chosen[name] = partial(_ask, method, name, setting)
+    if not chosen:
+        raise InputError("There is no forecaster to backtest.")
+    return chosen
+
+
+@dataclass(frozen=True, eq=False)
+class Past:
+    """What a forecaster of your own is called with. Nothing in it comes from after `at`.
+
+    It returns a score for each of `item_ids`, or a dict of such arrays: `score`, and any of
+    `expected`, `low` and `high`.
+    """
+
+    _setting: Setting
+    _question: Question
+
+    @property
+    def _items(self) -> Any:
+        return np.flatnonzero(self._question.past.totals)
+
+    @property
+    def item_ids(self) -> pl.Series:
+        return self._setting.events.items.at(self._items)
+
+    @property
+    def at(self) -> datetime:
+        return datetime.fromtimestamp(0, UTC) + timedelta(microseconds=self._question.past.now)
+
+    @property
+    def horizon(self) -> timedelta:
+        return timedelta(microseconds=self._question.horizon)
+
+    @property
+    def table(self) -> Table:
+        """The events so far."""
+        return self._setting.events.up_to(self._question.past.now).to_table()
+
+    def counts(self, last: Length | None = None) -> Doubles:
+        """Each item's count in the last stretch of time, or in all of it."""
+        past = self._question.past
+        return np.asarray((past.totals if last is None else past.recent(duration(last)))[self._items])
+
+
+def _ask(function: Any, label: str, setting: Setting, question: Question) -> Forecast:
+    answer, items = function(Past(setting, question)), np.flatnonzero(question.past.totals)
+    arrays: dict[str, Any] = {}
+    given = answer if isinstance(answer, Mapping) else {"score": answer}
+    for name in ("score", *(given.keys() & {"expected", "low", "high"})):
+        values = np.asarray(given.get(name, ()))
+        if values.shape != items.shape or values.dtype.kind not in "biuf" or np.isnan(values).any():
+            raise InputError(
+                f"{label} must return {len(items):,} numbers as its {name}, one for each item, with no NaN."
+            )
+        arrays[name] = np.zeros(question.past.n_items)
+        arrays[name][items] = values
+    return Forecast(**arrays, how=label)

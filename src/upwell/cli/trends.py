@@ -1,0 +1,114 @@
+"""The commands that forecast."""
+
+import math
+import sys
+from typing import Annotated
+
+import typer
+
+from upwell.cli.options import Common, Horizon, Length, Output, ReportFile, Seed, Sources, TitlesFile
+from upwell.trends.registry import FORECASTERS
+
+_HELP = f"One of {', '.join(FORECASTERS.places)}. See 'upwell methods'."
+_BARS = " ▁▂▃▄▅▆▇█"
+
+Recent = Annotated[str | None, typer.Option(metavar="LENGTH", help="The recent window. Default: the horizon.")]
+Counted = Annotated[str, typer.Option("--count", metavar="WHAT", help="links (new people), events or quantity.")]
+
+
+def trending(
+    common: Common,
+    source: Sources,
+    k: Length = 100,
+    horizon: Horizon = None,
+    rising: Annotated[bool, typer.Option("--rising", help="Only items that are not yet in the recent top.")] = False,
+    method: Annotated[str, typer.Option(metavar="NAME[:KEY=VALUE,...]", help=_HELP)] = "auto",
+    recent: Recent = None,
+    count: Counted = "links",
+    finished: Annotated[str | None, typer.Option(metavar="LOG", help="Other cascades to learn from.")] = None,
+    titles: TitlesFile = None,
+    output: Output = None,
+) -> None:
+    """The items that are about to be big, and how sure that is."""
+    import polars as pl
+
+    from upwell.cli.output import Destination
+    from upwell.cli.sources import open_uncut
+    from upwell.trends import trending as forecasts
+
+    destination = Destination(output, titles, common, [*source, finished])
+    FORECASTERS.parse(method)  # a mistyped method is refused before any reading
+    drawn = sys.stdout.isatty() and not destination.path
+    table = forecasts.trending(
+        open_uncut(source, common),
+        horizon,
+        k,
+        method=method,
+        rising=rising,
+        recent=recent,
+        count=count,
+        finished=None if finished is None else open_uncut([finished], common),
+        history=drawn,
+        threads=common.threads,
+        at=common.reading.get("at"),
+    )
+    if drawn:
+        sparks = pl.Series([sparkline(counts) for counts in table["history"].to_list()], dtype=pl.String)
+        whole = pl.col("low", "high").round().cast(pl.Int64)
+        table = table.with_columns(whole).with_columns(
+            pl.col("expected").round(1), history=sparks, likely=pl.format("{}–{}", "low", "high")
+        )
+        figures = (
+            ["score"]
+            if table["expected"].has_nulls()
+            else ["expected"]
+            if table["low"].has_nulls()
+            else ["expected", "likely"]
+        )
+        table = table.select("rank", "item_id", *figures, "recent", "status", "history")
+    destination.send(table)
+
+
+def sparkline(counts: list[float]) -> str:
+    top = max(counts) or 1
+    return "".join(_BARS[math.ceil(count / top * (len(_BARS) - 1))] for count in counts)
+
+
+def backtest(
+    common: Common,
+    source: Sources,
+    method: Annotated[
+        list[str] | None, typer.Option(metavar="NAME[:KEY=VALUE,...]", help=f"{_HELP} Repeatable, and may sweep.")
+    ] = None,
+    horizon: Horizon = None,
+    k: Length = 100,
+    split: Annotated[
+        str, typer.Option(metavar="SPEC", help="time (8 rolling cuts) or random (10 in the middle third).")
+    ] = "time",
+    runs: Annotated[int | None, typer.Option(metavar="N", help="The number of cuts.")] = None,
+    recent: Recent = None,
+    count: Counted = "links",
+    seed: Seed = 0,
+    report: ReportFile = None,
+    output: Output = None,
+) -> None:
+    """Forecast at earlier moments, and score the forecasts on what happened next."""
+    from upwell import backtesting
+    from upwell.cli.output import ReportDestination
+    from upwell.cli.sources import open_uncut
+
+    destination = ReportDestination(output, report, common, source)
+    result = backtesting.backtest(
+        open_uncut(source, common),
+        method or None,
+        horizon,
+        split=split,
+        k=k,
+        runs=runs,
+        recent=recent,
+        count=count,
+        seed=seed,
+        threads=common.threads,
+        at=common.reading.get("at"),
+    )
+    destination.send(result)

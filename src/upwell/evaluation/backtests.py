@@ -1,0 +1,165 @@
+"""Runs forecasters at earlier moments, and scores them on what happened next."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+import polars as pl
+from pydantic import Field
+
+from upwell import progress
+from upwell._kernels.sparse import Doubles, Indices
+from upwell.data.times import spelled, spelled_duration
+from upwell.declared import Named
+from upwell.errors import InputError, counted
+from upwell.evaluation.results import Section
+from upwell.evaluation.tally import Tally
+from upwell.metrics.trends import TrendMetric, Verdict
+from upwell.trends.asking import Setting
+from upwell.trends.base import Forecast, Question
+
+Predict = Callable[[Question], Forecast]
+
+_CASCADE_FOLDS = 5
+_RESAMPLES = 200
+
+
+class Cuts(Named):
+    """The moments at which a backtest forecasts."""
+
+    usual_runs: ClassVar[int]
+
+    @abstractmethod
+    def moments(self, times: Indices, runs: int, seed: int) -> Indices: ...
+
+
+class RollingCuts(Cuts):
+    """Cuts spread evenly by the share of the links before them."""
+
+    name = "time"
+    usual_runs = 8
+    start: float = Field(default=0.4, ge=0.01, le=0.99, description="the share of the links before the first cut")
+    end: float = Field(default=0.89, ge=0.01, le=0.999, description="the share of the links before the last cut")
+
+    def moments(self, times: Indices, runs: int, seed: int) -> Indices:
+        return np.asarray(np.quantile(times, np.linspace(self.start, self.end, runs), method="lower"), np.int64)
+
+
+class RandomCuts(Cuts):
+    """The protocol of Abbas et al. (2018): random moments in the middle third of the log's span."""
+
+    name = "random"
+    usual_runs = 10
+
+    def moments(self, times: Indices, runs: int, seed: int) -> Indices:
+        shares = np.random.default_rng(seed).uniform(1 / 3, 2 / 3, runs)
+        return np.asarray(times[0] + (times[-1] - times[0]) * shares, np.int64)
+
+
+class Trial(NamedTuple):
+    setting: Setting
+    forecasters: Mapping[str, Predict]
+    metrics: Mapping[str, TrendMetric]
+    k: int
+    seed: int
+    threads: int
+
+
+def at_cuts(trial: Trial, cuts: Cuts, runs: int | None) -> Section:
+    setting, random = trial.setting, np.random.default_rng(trial.seed)
+    asked = np.unique(cuts.moments(setting.activity(setting.now).counted.time, runs or cuts.usual_runs, trial.seed))
+    moments = asked[asked + setting.horizon <= setting.now].tolist()
+    horizon = spelled_duration(setting.horizon)
+    if not moments:
+        raise InputError(
+            f"No cut has a whole horizon of {horizon} after it in {setting.events.account.source}. Shorten --horizon."
+        )
+    described = f"{setting.count} in the {horizon} after {counted(len(moments), 'cut')}"
+    described += f" from {spelled(moments[0])} to {spelled(moments[-1])}"
+    section = Section(str(cuts), described, list(trial.forecasters), "cut")
+    if len(moments) < len(asked):
+        section.note(
+            f"Left out: {counted(len(asked) - len(moments), 'cut')} without a whole horizon before the log ends."
+        )
+    verdicts: dict[str, list[Verdict]] = {label: [] for label in trial.forecasters}
+    with progress.task("Backtesting", total=len(moments) * len(verdicts)) as advance:
+        for cut in moments:
+            question = setting.question(setting.activity(cut), trial.k, trial.threads)
+            truth = setting.activity(cut + setting.horizon).recent(setting.horizon)
+            items = random.permutation(np.flatnonzero(question.past.totals))
+            for label, predict in trial.forecasters.items():
+                verdicts[label].append(_verdict(_noted(predict(question), label, section), question, truth, items))
+                advance(1)
+    for label, each in verdicts.items():
+        for name, metric in trial.metrics.items():
+            if values := [value for verdict in each if (value := metric.measure(verdict)) is not None]:
+                section.tallies[label][name] = Tally(
+                    (np.array(values) - np.mean(values)).astype(np.float32), values, len(values)
+                )
+    section.outcomes = _outcomes(verdicts)
+    return section
+
+
+def of_cascades(trial: Trial) -> Section:
+    """Each cascade is forecast by a forecaster that has seen other cascades finish, but not this one."""
+    setting, random = trial.setting, np.random.default_rng(trial.seed)
+    assert setting.events.period is not None
+    age, horizon = (spelled_duration(length) for length in (setting.now, setting.horizon))
+    if setting.now + setting.horizon > setting.events.period[1]:
+        raise InputError(f"No cascade is followed for {horizon} past the age of {age}. Shorten --horizon.")
+    whole = setting.activity(setting.now + setting.horizon)
+    question = setting.question(setting.activity(setting.now), trial.k, trial.threads)
+    items, folds = (
+        random.permutation(np.flatnonzero(question.past.totals)),
+        random.permutation(whole.n_items) % _CASCADE_FOLDS,
+    )
+    described = f"the sizes of {counted(len(items), 'cascade')}, {horizon} after they were seen for {age}"
+    section = Section("cascades", described, list(trial.forecasters))
+    resamples = [random.integers(len(items), size=len(items)) for _ in range(_RESAMPLES)]
+    verdicts: dict[str, list[Verdict]] = {}
+    for label, predict in trial.forecasters.items():
+        with progress.task(f"Backtesting {label}"):
+            parts = [
+                predict(question._replace(finished=whole.of_items(folds != fold))) for fold in range(_CASCADE_FOLDS)
+            ]
+        merged = {name: np.choose(folds, [getattr(part, name) for part in parts]) for name in _given(parts)}
+        forecast = _noted(Forecast(**merged, how="", caveat=parts[0].caveat), label, section)
+        verdicts[label] = [_verdict(forecast, question, whole.totals, items)]
+        redrawn = [_verdict(forecast, question, whole.totals, items[chosen]) for chosen in resamples]
+        for name, metric in trial.metrics.items():
+            if (value := metric.measure(verdicts[label][0])) is not None:
+                again = np.array([value if (found := metric.measure(one)) is None else found for one in redrawn])
+                section.tallies[label][name] = Tally(
+                    ((again - again.mean()) / _RESAMPLES**0.5).astype(np.float32), [value], _RESAMPLES
+                )
+    section.outcomes = _outcomes(verdicts)
+    return section
+
+
+def _given(parts: list[Forecast]) -> Iterator[str]:
+    return (
+        name for name in ("score", "expected", "low", "high") if all(getattr(part, name) is not None for part in parts)
+    )
+
+
+def _noted(forecast: Forecast, label: str, section: Section) -> Forecast:
+    if forecast.caveat:
+        section.note(f"{label}, at least once: {forecast.caveat}")
+    return forecast
+
+
+def _verdict(forecast: Forecast, question: Question, truth: Doubles, items: Indices) -> Verdict:
+    past, given = question.past, {name: getattr(forecast, name)[items] for name in _given([forecast])}
+    return Verdict(question.k, truth[items], past.totals[items], past.recent(question.recent)[items], **given)
+
+
+def _outcomes(verdicts: Mapping[str, list[Verdict]]) -> pl.DataFrame | None:
+    """Each predicted top item's expected count beside its outcome."""
+    tables = [
+        pl.DataFrame({"method": label, "expected": one.expected[one.predicted], "outcome": one.truth[one.predicted]})
+        for label, each in verdicts.items()
+        for one in each
+        if one.expected is not None
+    ]
+    return pl.concat(tables) if tables else None

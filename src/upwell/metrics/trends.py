@@ -1,0 +1,113 @@
+"""How well a forecast found the items that really took off, after Abbas et al. (2018)."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from upwell._kernels.sparse import Doubles, Flags
+
+
+def top_of(values: Doubles, k: int) -> Flags:
+    """The k greatest of the positive values. Ties at the edge go to the earlier place."""
+    edge = max(np.partition(values, -k)[-k], 0) if k < len(values) else 0
+    above, tied = values > edge, (values == edge) & (values > 0)
+    return np.asarray(above | (tied & (tied.cumsum() <= k - above.sum())))
+
+
+@dataclass(frozen=True, eq=False)
+class Verdict:
+    """A forecast beside what happened, for the items with a count before the cut, in random order."""
+
+    k: int
+    truth: Doubles
+    total: Doubles
+    recent: Doubles
+    score: Doubles
+    expected: Doubles | None = None
+    low: Doubles | None = None
+    high: Doubles | None = None
+
+    @cached_property
+    def real(self) -> Flags:
+        return top_of(self.truth, self.k)
+
+    @cached_property
+    def levels(self) -> Doubles:
+        """The scores as positive numbers in the same order."""
+        return np.asarray(np.searchsorted(np.sort(self.score), self.score) + 1, np.float64)
+
+    @cached_property
+    def predicted(self) -> Flags:
+        # Backwards, so that its ties do not fall the same way as the truth's.
+        return top_of(self.levels[::-1], self.k)[::-1]
+
+    def found(self, pool: Flags) -> float | None:
+        """The share of a pool that the predicted top holds. An empty pool is undefined, not zero."""
+        return float(self.predicted[pool].mean()) if pool.any() else None
+
+
+def precision(verdict: Verdict) -> float | None:
+    """The share of the real top k that the predicted top k holds: Eq. 12."""
+    return verdict.found(verdict.real)
+
+
+def novelty(verdict: Verdict) -> float | None:
+    """The same, among real top items that were outside the top k by total: Eq. 13."""
+    return verdict.found(verdict.real & ~top_of(verdict.total, verdict.k))
+
+
+def temporal_novelty(verdict: Verdict) -> float | None:
+    """The same, among real top items that were outside the top k in the recent window: Eq. 16."""
+    return verdict.found(verdict.real & ~top_of(verdict.recent, verdict.k))
+
+
+def auc(verdict: Verdict) -> float | None:
+    """The chance that a real top item outscores another item, with ties as a half: Eq. 14."""
+    top, rest = verdict.score[verdict.real], np.sort(verdict.score[~verdict.real])
+    if not (len(top) and len(rest)):
+        return None
+    return float((np.searchsorted(rest, top) + np.searchsorted(rest, top, side="right")).mean() / (2 * len(rest)))
+
+
+def count_error(verdict: Verdict) -> float | None:
+    """The median of |expected − outcome| / outcome, over the real top k."""
+    return _median_error(verdict, verdict.real)
+
+
+def size_error(verdict: Verdict) -> float | None:
+    """The same over all cascades."""
+    return _median_error(verdict, verdict.truth > 0)
+
+
+def _median_error(verdict: Verdict, pool: Flags) -> float | None:
+    if verdict.expected is None or not pool.any():
+        return None
+    return float(np.median(np.abs(verdict.expected[pool] / verdict.truth[pool] - 1)))
+
+
+def interval_coverage(verdict: Verdict) -> float | None:
+    """The share of the predicted top k whose outcome lies in its interval. It should be near 0.8."""
+    if verdict.low is None or verdict.high is None:
+        return None
+    return float(((verdict.low <= verdict.truth) & (verdict.truth <= verdict.high))[verdict.predicted].mean())
+
+
+class TrendMetric(NamedTuple):
+    measure: Callable[[Verdict], float | None]
+    higher_is_better: bool = True
+    most: float = 1.0
+    only_cascades: bool = False
+
+
+TREND_METRICS = {
+    "precision": TrendMetric(precision),
+    "novelty": TrendMetric(novelty),
+    "temporal_novelty": TrendMetric(temporal_novelty),
+    "auc": TrendMetric(auc),
+    "count_error": TrendMetric(count_error, higher_is_better=False, most=float("inf")),
+    "size_error": TrendMetric(size_error, higher_is_better=False, most=float("inf"), only_cascades=True),
+    "interval_coverage": TrendMetric(interval_coverage),
+}

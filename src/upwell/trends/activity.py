@@ -1,0 +1,117 @@
+"""What forecasters see: each item's counts in time, up to one moment."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from upwell._kernels.sparse import Doubles, Flags, Indices
+from upwell.data.events import Events
+from upwell.data.graph import Graph
+from upwell.data.ids import NO_ID
+from upwell.data.times import DAY, NO_TIME, Times
+from upwell.errors import InputError
+
+Count = Literal["links", "events", "quantity"]
+
+
+class Stream(NamedTuple):
+    """Entries in order of time."""
+
+    time: Times
+    item: Indices
+    user: Indices  # NO_ID for a guest
+    amount: Doubles
+
+    @staticmethod
+    def of(time: Times, item: Indices, user: Indices, amount: Doubles) -> "Stream":
+        kept = np.flatnonzero((time != NO_TIME) & (amount > 0) & (item != NO_ID))
+        order = kept[np.argsort(time[kept])]
+        return Stream(time[order], item[order].astype(np.int64), user[order].astype(np.int64), amount[order])
+
+    def between(self, after: int | None, until: int) -> "Stream":
+        first = 0 if after is None else np.searchsorted(self.time, after, side="right")
+        return self.part(slice(first, np.searchsorted(self.time, until, side="right")))
+
+    def part(self, chosen: slice | Flags) -> "Stream":
+        return Stream(self.time[chosen], self.item[chosen], self.user[chosen], self.amount[chosen])
+
+
+@dataclass(frozen=True, eq=False)
+class Activity:
+    counted: Stream
+    n_items: int
+    now: int
+    cascades: bool = False
+    signals: tuple[Stream, ...] = field(default=())
+    """Other activity that may foretell the counted kind, such as repeat purchases."""
+
+    @property
+    def time_unit(self) -> int:
+        """What a decay rate is given in: minutes for cascades, and otherwise days."""
+        return DAY // 1440 if self.cascades else DAY
+
+    @property
+    def start(self) -> int:
+        return 0 if self.cascades else int(self.counted.time[0])
+
+    @cached_property
+    def totals(self) -> Doubles:
+        return self.gains(None, self.now)
+
+    def gains(self, after: int | None, until: int) -> Doubles:
+        part = self.counted.between(after, until)
+        return np.bincount(part.item, part.amount, self.n_items).astype(np.float64, copy=False)
+
+    def recent(self, length: int) -> Doubles:
+        return self.gains(self.now - length, self.now)
+
+    def decayed(self, rate: float, origin: int | None = None) -> Doubles:
+        """Σ exp(−rate · age), with ages in microseconds before `origin`. No exponent is positive, so none overflows."""
+        ages = (self.now if origin is None else origin) - self.counted.time
+        return np.bincount(self.counted.item, self.counted.amount * np.exp(-rate * ages), self.n_items).astype(
+            np.float64
+        )
+
+    def until(self, moment: int) -> "Activity":
+        signals = tuple(signal.between(None, moment) for signal in self.signals)
+        return replace(self, counted=self.counted.between(None, moment), now=moment, signals=signals)
+
+    def of_items(self, chosen: Flags) -> "Activity":
+        return replace(self, counted=self.counted.part(chosen[self.counted.item]), signals=())
+
+    @staticmethod
+    def of(events: Events, count: Count, now: int) -> "Activity":
+        """`events` end at or before `now`."""
+        assert events.clock is not None
+        item, user, ones = events.item.astype(np.int64), events.user.astype(np.int64), np.ones(len(events))
+        everything = Stream.of(events.clock, item, user, ones)
+        if count == "links" and len(events.users):
+            graph = Graph.of(events)
+            assert graph.times is not None
+            links = graph.links
+            counted = Stream.of(graph.times, links.columns.astype(np.int64), links.owners, np.ones(len(links.columns)))
+        else:
+            amounts = _kept_quantities(events) if count == "quantity" else _plain_events(events)
+            counted = Stream.of(events.clock, item, user, amounts)
+        signals = [everything] if len(everything.time) > len(counted.time) or count == "quantity" else []
+        if events.rules.network and len(events.users):  # people who reach out are reached in turn
+            signals.append(Stream.of(events.clock, np.append(events.own_items, NO_ID)[user], user, ones))
+        return Activity(counted, len(events.items), now, events.rules.cascades, tuple(signals))
+
+
+def _plain_events(events: Events) -> Doubles:
+    """One for each event that is no return and no dislike."""
+    counts = np.ones(len(events)) if events.quantity is None else (events.quantity > 0).astype(np.float64)
+    return counts if events.rating is None else counts * ~events.dislikes(events.rating)
+
+
+def _kept_quantities(events: Events) -> Doubles:
+    """Purchases less their returns, so that a huge order that was cancelled never trends."""
+    if events.quantity is None:
+        raise InputError(f"{events.account.source} has no quantities to count. Name their column with --quantity-col.")
+    _, pair = np.unique(events.user.astype(np.int64) << 32 | events.item, return_inverse=True)
+    bought = events.quantity.clip(0)
+    kept = np.bincount(pair, events.quantity).clip(0) / np.bincount(pair, bought).clip(1e-300)
+    return np.asarray(bought * kept[pair])

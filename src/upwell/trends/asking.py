@@ -1,0 +1,81 @@
+"""From a log and the user's options to a forecaster's question."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, cast, get_args
+
+from upwell.data.events import Events
+from upwell.data.reading import Source, read
+from upwell.data.times import default_horizon, duration, moment, spelled_duration
+from upwell.errors import InputError, quoted
+from upwell.trends.activity import Activity, Count
+from upwell.trends.base import Forecaster, Question
+from upwell.trends.registry import FORECASTERS
+
+Length = str | timedelta
+
+_USUAL_AGE = "20m"
+_CASCADE_HORIZONS = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Setting:
+    """A log with the moment, the lengths of time and the kind of count that its forecasts share."""
+
+    events: Events
+    now: int
+    horizon: int
+    recent: int
+    count: Count
+
+    def activity(self, until: int) -> Activity:
+        """The counts as they stood at a moment. Later events do not even change what counts as a link."""
+        events = self.events.up_to(until)
+        if events.clock is None or not len((activity := Activity.of(events, self.count, until)).counted.time):
+            raise InputError(f"{events.account.source} has no {self.count} with a time to forecast from.")
+        return activity
+
+    def question(self, past: Activity, k: int, threads: int, finished: Activity | None = None) -> Question:
+        return Question(past, self.horizon, self.recent, k, threads, finished)
+
+    @staticmethod
+    def of(
+        source: Source, horizon: Length | None, recent: Length | None, count: str, options: dict[str, Any], whole: bool
+    ) -> "Setting":
+        """`whole` is for a backtest, where `at` is the age to which cascades are seen, and their futures are kept."""
+        if count not in get_args(Count):
+            raise InputError(f"--count takes {', '.join(get_args(Count))}, not {quoted(count)}.")
+        events, at = read(source, **options | {"at": None}), options.get("at")
+        cascades = events.rules.cascades
+        at = _USUAL_AGE if cascades and whole and at is None else at
+        events = events if at is None or (cascades and whole) else read(events, at=at)
+        if events.period is None:
+            raise InputError(
+                f"{events.account.source} has no times, which trends need. Name their column with --time-col."
+            )
+        first, last = events.period
+        now = last if at is None else moment(at)
+        usual = _CASCADE_HORIZONS * now if cascades else default_horizon(last - first)
+        ahead = usual if horizon is None else duration(horizon)
+        if now <= 0 and cascades:
+            raise InputError("Cascades must be seen for some time. Give --at an age such as 20m.")
+        if ahead > now - first and not cascades:
+            raise InputError(
+                f"{events.account.source} spans {spelled_duration(now - first, rough=True)}, which cannot support "
+                f"a horizon of {spelled_duration(ahead)}. Shorten --horizon."
+            )
+        window = duration(recent) if recent is not None else now // 2 if cascades else ahead
+        return Setting(
+            events, now, ahead, window, cast(Count, count) if len(events.users) or count == "quantity" else "events"
+        )
+
+
+def forecaster_for(method: str | Forecaster, setting: Setting) -> Forecaster:
+    if not isinstance(method, str | Forecaster):
+        raise InputError(f"A forecaster is text such as 'rbae:lam=0.9', not a {type(method).__name__}.")
+    forecaster = FORECASTERS.parse(method) if isinstance(method, str) else method
+    if forecaster.only_cascades and not setting.events.rules.cascades:
+        raise InputError(
+            f"{forecaster.name} is for cascades, whose times are each item's age. Add --cascades if they are."
+        )
+    return forecaster

@@ -1,0 +1,46 @@
+"""What a forecaster has to provide."""
+
+from abc import abstractmethod
+from typing import ClassVar, NamedTuple
+
+from upwell._kernels.sparse import Doubles
+from upwell.declared import Named
+from upwell.trends.activity import Activity
+
+INTERVAL = 0.8
+
+
+class Question(NamedTuple):
+    past: Activity
+    horizon: int
+    recent: int
+    k: int = 100  # the size of the top, for forecasters that tune themselves to it
+    threads: int = 1
+    finished: Activity | None = None  # other cascades, seen to the end of the horizon
+
+
+class Forecast(NamedTuple):
+    """By item. Counts are gains in the horizon, or for cascades the size at its end."""
+
+    score: Doubles
+    how: str
+    expected: Doubles | None = None
+    low: Doubles | None = None
+    high: Doubles | None = None
+    caveat: str | None = None
+
+
+class Forecaster(Named):
+    """A forecaster's name and parameters. It learns those that are None, from before the question's moment."""
+
+    only_cascades: ClassVar[bool] = False
+
+    @abstractmethod
+    def forecast(self, question: Question) -> Forecast: ...
+
+
+def by_share(score: Doubles, how: object, question: Question) -> Forecast:
+    """For a forecaster that only ranks: its scores as shares of a horizon as busy as the last one."""
+    if question.past.cascades or not score.any():
+        return Forecast(score, str(how))
+    return Forecast(score, str(how), score * (question.past.recent(question.horizon).sum() / score.sum()))

@@ -1,0 +1,71 @@
+"""The default forecast of a cascade's size at a later age."""
+
+import numpy as np
+
+from upwell._kernels.sparse import Doubles
+from upwell.trends import intervals
+from upwell.trends.activity import Activity
+from upwell.trends.base import INTERVAL, Forecast, Question
+from upwell.trends.search import earlier_windows
+
+_LEAST_FINISHED = 50
+_HALF_LIVES = 2.0 ** np.arange(-5, 1)  # as shares of the age seen
+_RIDGE = 1e-3
+_ROUNDS = 20
+_SIZE_GROUPS = 4
+
+
+def forecast(question: Question) -> Forecast:
+    """Growth, the log of the size then over the size now, is linear in the logs of how recent the shares are."""
+    size = question.past.totals
+    windows = [] if question.finished is None else earlier_windows(question)
+    if not windows or np.count_nonzero(seen := windows[0].past.totals > 0) < _LEAST_FINISHED:
+        return _extrapolated(question)
+    past, truth = windows[0]
+    traits, growth, sizes = _traits(past)[seen], np.log(truth[seen] / past.totals[seen]), past.totals[seen]
+    weights = _median_fit(traits, growth)
+    errors, predicted = growth - traits @ weights, _traits(question.past) @ weights
+    # Small cascades are less certain, so each range of sizes has its own errors.
+    edges = np.unique(np.quantile(sizes, np.arange(1, _SIZE_GROUPS) / _SIZE_GROUPS, method="lower"))
+    edges = edges[edges < sizes.max()]
+    groups = np.searchsorted(edges, sizes)
+    tails = [
+        np.quantile(errors[groups == group], [(1 - INTERVAL) / 2, (1 + INTERVAL) / 2])
+        for group in range(len(edges) + 1)
+    ]
+    below, above = np.array(tails)[np.searchsorted(edges, size)].T
+    expected, low, high = (
+        size * np.exp((predicted + shift).clip(0)) for shift in (0, below.clip(max=0), above.clip(0))
+    )
+    return Forecast(expected, f"auto, learned from {len(sizes):,} finished cascades", expected, low, high)
+
+
+def _traits(past: Activity) -> Doubles:
+    size = past.totals.clip(1)
+    recent = [np.log((past.decayed(np.log(2) / (life * max(past.now, 1))) + life) / size) for life in _HALF_LIVES]
+    return np.column_stack([np.ones(len(size)), np.log(size), 1 / size, *recent, *np.exp(np.array(recent) / 2)])
+
+
+def _median_fit(traits: Doubles, target: Doubles) -> Doubles:
+    """Least absolute deviations, by reweighted least squares."""
+    emphasis, weights = np.ones(len(target)), np.zeros(traits.shape[1])
+    for _ in range(_ROUNDS):
+        weighted = traits.T * emphasis
+        weights = np.linalg.solve(
+            weighted @ traits + _RIDGE * emphasis.sum() ** 0.5 * np.eye(len(weights)), weighted @ target
+        )
+        emphasis = 1 / np.abs(target - traits @ weights).clip(0.05)
+    return weights
+
+
+def _extrapolated(question: Question) -> Forecast:
+    """Each doubling of age adds what the last one did, times the ratio of the last two over all cascades, up to 1."""
+    past = question.past
+    last, before = past.gains(past.now // 2, past.now), past.gains(past.now // 4, past.now // 2)
+    ratio = min(last.sum() / max(before.sum(), 1), 0.999)
+    doublings = np.log2(1 + question.horizon / max(past.now, 1))
+    gain = last * ratio * (1 - ratio**doublings) / (1 - ratio)
+    low, high = intervals.usual(gain)
+    caveat = "With too few finished cascades (see --finished) to learn from, recent growth is extrapolated."
+    size = past.totals
+    return Forecast(size + gain, "recent growth, extrapolated", size + gain, size + low, size + high, caveat)

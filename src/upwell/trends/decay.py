@@ -1,0 +1,23 @@
+"""A count that fades with age."""
+
+from pydantic import Field
+
+from upwell.trends.base import Forecast, Forecaster, Question, by_share
+from upwell.trends.search import best_point, decay_rates
+
+GAMMA = Field(default=None, ge=0, le=1e12, description="the rate of fading, per day, or per minute for cascades")
+
+
+class Decay(Forecaster):
+    """A count that fades with age.
+
+    score = Σ exp(gamma · (T − t)) over the times T of an item's links: Eq. 8 of Abbas et al. (2018).
+    """
+
+    name = "decay"
+    gamma: float | None = GAMMA
+
+    def forecast(self, question: Question) -> Forecast:
+        gammas, unit = decay_rates(question) if self.gamma is None else [self.gamma], question.past.time_unit
+        gamma = best_point(gammas, lambda past: (past.decayed(gamma / unit) for gamma in gammas), question)
+        return by_share(question.past.decayed(gamma / unit), Decay(gamma=gamma), question)

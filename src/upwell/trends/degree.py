@@ -1,0 +1,16 @@
+"""The rich get richer."""
+
+from upwell.trends.base import Forecast, Forecaster, Question, by_share
+
+
+class Degree(Forecaster):
+    """The count so far.
+
+    score = k(t): the preferential-attachment benchmark of Abbas et al. (2018).
+    """
+
+    name = "degree"
+
+    def forecast(self, question: Question) -> Forecast:
+        totals = question.past.totals
+        return Forecast(totals, str(self), totals) if question.past.cascades else by_share(totals, self, question)

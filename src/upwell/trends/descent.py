@@ -1,0 +1,85 @@
+"""The gradient descent by which Abbas et al. (2018) learn RBAE's parameters."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from upwell._kernels.sparse import Doubles
+from upwell.metrics.trends import top_of
+from upwell.trends.activity import Activity
+
+_STEP = 0.001
+_ITERATIONS = 3_000
+_PATIENCE = 300  # iterations without a better precision
+_MOST_GAMMA = 10.0
+_AGE_BINS_AN_OCTAVE = 8
+
+
+class Settings(NamedTuple):
+    on_ranks: bool
+    by_novelty: bool
+    free_lam: bool
+    free_gamma: bool
+
+
+class Slopes(NamedTuple):
+    score: Doubles
+    by_lam: Doubles
+    by_gamma: Doubles
+
+
+def shares(values: Doubles) -> Doubles:
+    return values / total if (total := values.sum()) else values
+
+
+class Terms:
+    """RBAE at one moment. An item's links of nearly one age are merged, so that an iteration is cheap."""
+
+    def __init__(self, past: Activity, recent: int) -> None:
+        self.totals, self.earlier = past.totals, past.gains(None, past.now - recent)
+        links = past.counted
+        ages = (links.time[-1] - links.time) / past.time_unit
+        bins = (np.log2(1 + 100 * ages / max(recent / past.time_unit, 1e-9)) * _AGE_BINS_AN_OCTAVE).astype(np.int64)
+        keys, group = np.unique(links.item << 16 | bins, return_inverse=True)
+        self.item, self.amount = keys >> 16, np.bincount(group, links.amount)
+        self.age = np.bincount(group, links.amount * ages) / self.amount
+
+    def at(self, lam: Doubles, gamma: Doubles) -> Slopes:
+        """The scores and their derivatives. Each parameter is given by item, and a derivative moves all together."""
+        faded = self.amount * np.exp(-gamma[self.item] * self.age)
+        fading, ageing = (np.bincount(self.item, values, len(self.totals)) for values in (faded, -self.age * faded))
+        popularity = self.totals - lam * self.earlier
+        whole_p, whole_d = popularity.sum() or 1.0, fading.sum() or 1.0
+        p, d = popularity / whole_p, fading / whole_d
+        # s · (ΣK/ΣP − K/P) and s · (G/D − ΣG/ΣD), multiplied out, since P and D may be zero.
+        by_lam = d * (p * self.earlier.sum() - self.earlier) / whole_p
+        return Slopes(p * d, by_lam, p * (ageing - d * ageing.sum()) / whole_d)
+
+
+def _ranks(values: Doubles) -> Doubles:
+    return np.searchsorted(np.sort(values), values) / len(values)
+
+
+def descend(
+    terms: Terms, truth: Doubles, lam: float, gamma: float, k: int, settings: Settings, each_item: bool
+) -> tuple[Doubles, Doubles]:
+    """The values of lam and gamma, by item, that had the best precision on the way."""
+    truth = truth * (terms.totals > 0)
+    real = top_of(truth, k)
+    pool = real & ~top_of(terms.totals, k) if settings.by_novelty else real
+    goal = _ranks(truth) if settings.on_ranks else truth / (truth.max() or 1)
+    lams, gammas = np.full(len(truth), float(lam)), np.full(len(truth), float(gamma))
+    best, most_hits, waited = (lams, gammas), -1, 0
+    for _ in range(_ITERATIONS):
+        score, by_lam, by_gamma = terms.at(lams, gammas)
+        chosen, scale = top_of(score, k), score.max() or 1
+        if (hits := int(np.count_nonzero(chosen & real))) >= most_hits:
+            best, most_hits, waited = (lams, gammas), hits, 0 if hits > most_hits else waited
+        if (waited := waited + 1) > _PATIENCE:
+            break
+        missed = 1 - np.count_nonzero(chosen & pool) / max(1, int(pool.sum()))
+        error = missed * ((_ranks(score) if settings.on_ranks else score / scale) - goal) * _STEP / scale
+        lam_step, gamma_step = (error * slope if each_item else error @ slope for slope in (by_lam, by_gamma))
+        lams = (lams - lam_step).clip(0, 1) if settings.free_lam else lams
+        gammas = (gammas - gamma_step).clip(0, max(_MOST_GAMMA, gamma)) if settings.free_gamma else gammas
+    return best

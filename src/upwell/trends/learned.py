@@ -1,0 +1,127 @@
+"""The default forecaster, which learns from the log's own earlier windows."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from upwell._kernels.sparse import Doubles, Indices
+from upwell.trends import cascades, intervals, mix
+from upwell.trends.base import Forecast, Forecaster, Question
+from upwell.trends.features import Snapshot, snapshots
+
+_WINDOWS = 14
+_LEAST_WINDOWS = 2
+_LEAST_COUNT = 200
+_MEMORY = 0.85  # the weight of a window, relative to the next newer one
+_HEAD, _TAIL = 1_000, 1_000  # items learned from in each window: the likeliest, and a sample of the rest
+_CALIBRATED_TOP = 100
+_TREES = {"max_iter": 60, "max_depth": 4, "learning_rate": 0.08, "min_samples_leaf": 40, "l2_regularization": 30.0}
+
+
+class Learned(Forecaster):
+    """Learns from earlier windows, and gives an expected count with an 80% interval.
+
+    A Poisson fit mixes an item's decayed counts into its share of the next window. Small boosted trees then correct
+    that share, and the errors of both on the earlier windows give the interval.
+    """
+
+    name = "auto"
+
+    def forecast(self, question: Question) -> Forecast:
+        return cascades.forecast(question) if question.past.cascades else _forecast(question)
+
+
+class _Moment(NamedTuple):
+    items: Indices
+    shares: Doubles
+    traits: Doubles
+    details: Doubles  # what else the trees see
+    stands_for: Doubles
+    rate: float
+
+
+def _moment(snapshot: Snapshot, sampled: bool) -> _Moment:
+    shares = snapshot.counts / snapshot.counts.sum(axis=1, keepdims=True).clip(1e-300)
+    items = np.flatnonzero(snapshot.counts[-1] > 0)
+    stands_for = np.ones(len(items))
+    if sampled and len(items) > _HEAD + _TAIL:
+        items = items[np.argsort(-shares[:, items].mean(axis=0).astype(np.float32), kind="stable")]
+        stride = -(-(len(items) - _HEAD) // _TAIL)
+        items = np.append(items[:_HEAD], items[_HEAD + stride // 2 :: stride])
+        stands_for = np.where(np.arange(len(items)) < _HEAD, 1.0, stride)
+    age, saturation = snapshot.age[items], snapshot.saturation[items]
+    traits = np.vstack([np.exp(-age), np.exp(-4 * age), saturation.clip(0, 1)])
+    return _Moment(
+        items, shares[:, items], traits, np.vstack([age, snapshot.idle[items], saturation]), stands_for, snapshot.rate
+    )
+
+
+def _rows(moments: list[_Moment]) -> mix.Rows:
+    shares, traits, stands_for = (
+        np.hstack([getattr(one, name) for one in moments]) for name in ("shares", "traits", "stands_for")
+    )
+    return mix.Rows(shares, traits, np.repeat(np.arange(len(moments)), [len(one.items) for one in moments]), stands_for)
+
+
+def _seen_by_trees(moments: list[_Moment], rows: mix.Rows, share: Doubles) -> Doubles:
+    """Each count relative to the forecast, since only their proportions carry over between windows."""
+    expected = share * np.array([one.rate for one in moments])[rows.moment]
+    return (
+        np.vstack([rows.shares / share, np.hstack([one.details for one in moments]), expected])
+        .T.astype(np.float32)
+        .astype(np.float64)
+    )
+
+
+def _training_cuts(question: Question) -> Iterator[int]:
+    past, horizon = question.past, question.horizon
+    for step in reversed(range(_WINDOWS)):
+        cut = past.now - horizon - step * horizon // 2
+        if cut >= past.start + horizon // 2 and len(past.counted.between(cut, cut + horizon).time):
+            yield cut
+
+
+def _forecast(question: Question) -> Forecast:
+    from threadpoolctl import threadpool_limits
+
+    past, horizon = question.past, question.horizon
+    cuts = list(_training_cuts(question))
+    *earlier, current = (
+        _moment(snapshot, sampled=place < len(cuts))
+        for place, snapshot in enumerate(snapshots(past, horizon, [*cuts, past.now]))
+    )
+    truths = [past.gains(cut, cut + horizon)[one.items] for cut, one in zip(cuts, earlier, strict=True)]
+    expected = np.zeros(past.n_items)
+    if len(cuts) < _LEAST_WINDOWS or sum(truth.sum() for truth in truths) < _LEAST_COUNT:
+        faded = past.decayed(np.log(2) / (horizon / 4), int(past.counted.time[-1]))
+        expected = faded * (current.rate / faded.sum())
+        caveat = "The log has too little history to learn from at this horizon, so the forecast is a decayed count."
+        return Forecast(
+            expected, "a count that halves every quarter horizon", expected, *intervals.usual(expected), caveat
+        )
+
+    from sklearn.ensemble import HistGradientBoostingRegressor
+
+    rows, now, truth = _rows(earlier), _rows([current]), np.concatenate(truths)
+    recency = (_MEMORY ** ((cuts[-1] - np.array(cuts)) / (horizon / 2)))[rows.moment]
+    totals = np.bincount(rows.moment, truth * rows.stands_for)[rows.moment]
+    # A burst must not drown the other windows, so a window's weight grows only as the root of its count.
+    weights = recency * rows.stands_for * np.sqrt(np.median(totals[totals > 0]) / totals.clip(1))
+    with threadpool_limits(1):  # these fits are small, and one thread makes them the same everywhere
+        parameters = mix.fitted(rows, truth * weights)
+        share, share_now = (mix.predicted(parameters, part)[0] for part in (rows, now))
+        base, seen = (share * totals).clip(1e-12), _seen_by_trees(earlier, rows, share)
+        trees = HistGradientBoostingRegressor(
+            loss="poisson", early_stopping=False, max_bins=63, random_state=0, **_TREES
+        )
+        trees.fit(seen, truth / base, sample_weight=base * weights)
+        share_now = share_now * trees.predict(_seen_by_trees([current], now, share_now))
+    expected[current.items] = share_now * (current.rate / share_now.sum())
+
+    # The first step's errors stand for both, since the trees have seen these outcomes.
+    then = share * np.array([one.rate for one in earlier])[rows.moment]
+    order = np.lexsort((-then, rows.moment))
+    top = order[np.arange(len(order)) - np.searchsorted(rows.moment, rows.moment) < _CALIBRATED_TOP]
+    low, high = intervals.learned(expected, then[top], truth[top], recency[top])
+    return Forecast(expected, f"auto, learned from {len(cuts)} earlier windows", expected, low, high)

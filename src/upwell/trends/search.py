@@ -1,0 +1,54 @@
+"""Picks parameters by how they would have done in earlier windows."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from upwell._kernels.sparse import Doubles
+from upwell.metrics.trends import top_of
+from upwell.trends.activity import Activity
+from upwell.trends.base import Question
+
+Point = TypeVar("Point")
+
+_WINDOWS = 6
+_HALF_LIVES = 2.0 ** np.arange(-4, 7)  # in horizons
+
+
+class Window(NamedTuple):
+    """An earlier moment whose horizon ended by the question's moment, and what happened in it."""
+
+    past: Activity
+    truth: Doubles
+
+
+def earlier_windows(question: Question) -> list[Window]:
+    """The newest first, half a horizon apart."""
+    past, horizon = question.past, question.horizon
+    if past.cascades:
+        if question.finished is not None:
+            return [Window(question.finished.until(past.now), question.finished.gains(None, past.now + horizon))]
+        windows = [Window(past.until(past.now // 2), past.totals)]
+    else:
+        cuts = (past.now - horizon - step * horizon // 2 for step in range(_WINDOWS))
+        windows = [Window(past.until(cut), past.gains(cut, cut + horizon)) for cut in cuts]
+    return [window for window in windows if len(window.past.counted.time) and window.truth.any()]
+
+
+def decay_rates(question: Question) -> list[float]:
+    """Candidates for gamma, with the usual one first, which wins where there is nothing to learn from."""
+    scale = question.past.now if question.past.cascades else question.horizon
+    rates = np.log(2) * question.past.time_unit / (max(scale, 1) * _HALF_LIVES)
+    return [float(f"{rate:.3g}") for rate in (rates[2], *np.delete(rates, 2), 0)]
+
+
+def best_point(
+    points: Sequence[Point], scores_at: Callable[[Activity], Iterable[Doubles]], question: Question
+) -> Point:
+    """The point with the best precision. `scores_at` gives every point's scores at one moment, in order."""
+    merits = np.zeros(len(points))
+    for past, truth in earlier_windows(question) if len(points) > 1 else ():
+        real = top_of(truth * (past.totals > 0), question.k)
+        merits += [np.count_nonzero(top_of(scores, question.k) & real) for scores in scores_at(past)]
+    return points[int(merits.argmax())]

@@ -1,0 +1,106 @@
+"""`trending`: the items that are about to be big."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from upwell import progress
+from upwell._kernels.sparse import Doubles, Indices
+from upwell._kernels.threads import thread_count
+from upwell.arguments import checked_length
+from upwell.data.events import Events
+from upwell.data.frames import Table, handed_back
+from upwell.data.reading import Source
+from upwell.data.times import spelled, spelled_duration
+from upwell.errors import InputError, UpwellWarning
+from upwell.metrics.trends import top_of
+from upwell.trends.activity import Activity
+from upwell.trends.asking import Length, Setting, forecaster_for
+from upwell.trends.base import Forecaster
+
+_FADING = 0.8
+_HISTORY_STEPS = 12
+
+
+def trending(
+    source: Source,
+    horizon: Length | None = None,
+    k: int = 100,
+    *,
+    method: str | Forecaster = "auto",
+    rising: bool = False,
+    recent: Length | None = None,
+    count: str = "links",
+    finished: Source = None,
+    history: bool = False,
+    threads: int | None = None,
+    **options: Any,
+) -> Table:
+    """The `k` items with the highest forecast for the next `horizon`. Further options are those of `read`.
+
+    The columns are `item_id, rank, score, expected, low, high, recent, total, status`. `rising` keeps only items
+    outside the top `k` of the `recent` window. `count` is "links" (new people), "events" or "quantity". `history` adds
+    each item's last twelve counts. With `cascades=True`, `at` is the age seen, `expected` the size a horizon later, and
+    `finished` a log of other cascades to learn from.
+    """
+    k, setting = checked_length(k), Setting.of(source, horizon, recent, count, options, whole=False)
+    forecaster, past = forecaster_for(method, setting), setting.activity(setting.now)
+    question = setting.question(past, k, thread_count(threads), _finished(finished, setting, options))
+    with progress.task("Forecasting"):
+        forecast = forecaster.forecast(question)
+    when = f"age {spelled_duration(past.now, rough=True)}" if past.cascades else spelled(past.now)
+    progress.note(
+        f"Forecast of {setting.count} for the {spelled_duration(setting.horizon)} after {when}: {forecast.how}"
+    )
+    if forecast.caveat:
+        warnings.warn(forecast.caveat, UpwellWarning, stacklevel=2)
+
+    lately = past.recent(setting.recent)
+    by_total = np.argsort(-past.totals, kind="stable")[: np.count_nonzero(past.totals)]  # the order that breaks ties
+    on_top, ever_top = top_of(lately[by_total], k), np.arange(len(by_total)) < k
+    places = np.flatnonzero(~on_top) if rising else np.arange(len(by_total))
+    places = places[np.argsort(-forecast.score[by_total[places]].astype(np.float32), kind="stable")[:k]]
+    items = by_total[places]
+
+    def column(values: Doubles | None) -> pl.Series:
+        return pl.Series([None] * len(items) if values is None else values[items], dtype=pl.Float64)
+
+    # Against the rest of the top, since all items rise and fall with the traffic.
+    outlook = forecast.score if forecast.expected is None else forecast.expected - past.totals * past.cascades
+    peers = by_total[on_top]
+    fading = outlook[items] * lately[peers].sum() < _FADING * lately[items] * outlook[peers].sum()
+    status = np.where(
+        on_top[places], np.where(fading, "fading", "steady"), np.where(ever_top[places], "returning", "new")
+    )
+    whole = pl.Float64 if setting.count == "quantity" else pl.Int64
+    table = pl.DataFrame(
+        {
+            "item_id": setting.events.items.at(items),
+            "rank": np.arange(1, len(items) + 1),
+            **{name: column(getattr(forecast, name)) for name in ("score", "expected", "low", "high")},
+            "recent": column(lately).cast(whole),
+            "total": column(past.totals).cast(whole),
+            "status": pl.Series(status.tolist(), dtype=pl.String),
+        }
+    )
+    if history:
+        table = table.with_columns(history=pl.Series(_history(past, setting.horizon, items)).cast(pl.List(pl.Float64)))
+    return handed_back(table, setting.events.from_pandas)
+
+
+def _finished(source: Source, setting: Setting, options: dict[str, Any]) -> Activity | None:
+    if source is None:
+        return None
+    if not setting.events.rules.cascades:
+        raise InputError("--finished is a log of other cascades, so it needs --cascades.")
+    options = {} if isinstance(source, Events) else options
+    others = Setting.of(source, None, None, setting.count, options | {"cascades": True, "at": None}, whole=False)
+    return others.activity(setting.now + setting.horizon)
+
+
+def _history(past: Activity, horizon: int, items: Indices) -> Doubles:
+    step = max(1, past.now // _HISTORY_STEPS) if past.cascades else horizon
+    ends = [past.now - back * step for back in reversed(range(_HISTORY_STEPS))]
+    return np.column_stack([past.gains(end - step, end)[items] for end in ends])
