@@ -17,20 +17,11 @@ UNTUNED = {"ml-100k": "14d", "ml-latest-small": "90d"}
 PAPER_METHODS = ("degree", "pbp", "decay", "rbae", "rbae:learn=scores", "rbae:learn=ranks")
 
 
-def events_of(name, folders):
-    """The rows of `logs.pairs`, with their times."""
-    options = {"movietweetings": {"rating_col": "-"}, "facebook": {"network": True}}.get(name, {})
-    events = upwell.read(logs.find(name, folders), **options)
-    if name == "retail":
-        return events.select((events.user >= 0) & (events.quantity > 0))
-    return events.select(events.rating > 2) if name.startswith("ml-") else events
-
-
 def accuracy(folders, horizons, methods):
     print_header("log", *methods, "auto", "lead", "TN over rbae's", "intervals hold")
     leads, novelties = [], []
     for name, horizon in horizons.items():
-        report = upwell.backtest(events_of(name, folders), [*methods, "auto"], horizon, threads=THREADS)
+        report = upwell.backtest(logs.events_of(name, folders), [*methods, "auto"], horizon, threads=THREADS)
         cells = {
             method: (report.value(method, "precision"), report.value(method, "temporal_novelty"))
             for method in (*methods, "auto")
@@ -39,9 +30,7 @@ def accuracy(folders, horizons, methods):
         novelties.append(cells["auto"][1] / cells["rbae"][1])
         figures = f"{leads[-1]:+.1f}", f"{novelties[-1]:.2f}", f"{report.value('auto', 'interval_coverage'):.0%}"
         print_row(name, *(f"{precision:.3f}, {novelty:.2f}" for precision, novelty in cells.values()), *figures)
-    print(
-        f"\nMean lead {statistics.mean(leads):+.2f} points; mean ratio of temporal novelty {statistics.mean(novelties):.2f}\n"
-    )
+    print(f"\nMean lead {statistics.mean(leads):+.2f}; mean ratio of TN {statistics.mean(novelties):.2f}\n")
 
 
 def cascades(folders):
@@ -58,7 +47,7 @@ def cascades(folders):
 
 
 def speed(folders):
-    events, links = events_of("ml-1m", folders), logs.matrix_of(logs.pairs("ml-1m", folders))
+    events, links = logs.events_of("ml-1m", folders), logs.matrix_of(logs.pairs("ml-1m", folders))
     small, large = (upwell.read(generate(size, size // 20, size // 200)) for size in (1_000_000, 10_000_000))
 
     def als():

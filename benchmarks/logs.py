@@ -7,6 +7,8 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
+import upwell
+
 FILES = {
     "ml-100k": "ml-100k.tsv",
     "ml-1m": "ml-1m.tsv",
@@ -43,6 +45,15 @@ def pairs(name, folders):
     else:
         table = pl.read_csv(path, separator=" " if name == "facebook" else ",", has_header=name != "facebook")
     return table.select(user_id=pl.nth(0), item_id=pl.nth(1))
+
+
+def events_of(name, folders):
+    """The rows of `pairs`, with their times."""
+    options = {"movietweetings": {"rating_col": "-"}, "facebook": {"network": True}}.get(name, {})
+    events = upwell.read(find(name, folders), **options)
+    if name == "retail":
+        return events.select((events.user >= 0) & (events.quantity > 0))
+    return events.select(events.rating > 2) if name.startswith("ml-") else events
 
 
 def matrix_of(table):

@@ -1,23 +1,38 @@
 """What the learned forecaster knows of each item, at a series of moments half a horizon apart."""
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from upwell._kernels.sparse import Doubles
+from upwell._kernels.sparse import Doubles, Indices
+from upwell.data.times import Times
 from upwell.trends.activity import Activity, Stream
 
 HALF_LIVES = 2.0 ** np.arange(3, -5, -1)  # in horizons; each is half the one before
 _SOME = (1, 3, 5)  # the half-lives that other streams get
+_ONE_HORIZON = 3
+_BURSTS_A_HORIZON = 16
+_COMPANY_HORIZONS = 3
 
 
 class Snapshot(NamedTuple):
-    counts: Doubles  # [kind, item]: the decayed counts, then those of other streams, then the total
+    counts: Doubles  # [kind, item]: decayed counts, plain and reweighted, those of other streams, and the total
     age: Doubles  # by item, in horizons since its first entry
     idle: Doubles  # the same, since its last
-    saturation: Doubles  # by item, the share of the users' recent activity that is by users who have it
+    saturation: Doubles  # by item, the share of recent activity that is by users who have it already
+    growth: Doubles  # by item, the log of its short-lived share over its long-lived one
+    company: Doubles  # by item, the growth of the other items that its recent users took
     rate: float  # the whole log's recent count per horizon
+
+
+def _faded(offsets: Times, horizon: int) -> list[Doubles]:
+    """What is left of entries this long before a moment, for each half-life."""
+    weights = [np.exp2(offsets / (horizon * HALF_LIVES[0]))]
+    for _ in HALF_LIVES[1:]:
+        weights.append(np.square(weights[-1].clip(1e-100)))  # denormal numbers are slow
+    return weights
 
 
 class _Fading:
@@ -26,44 +41,76 @@ class _Fading:
     def __init__(self, size: int, horizon: int, kinds: Sequence[int]) -> None:
         self.horizon, self.kinds, self.values = horizon, list(kinds), np.zeros((len(kinds), size))
 
-    def advance(self, elapsed: int, moment: int, part: Stream, keys: np.ndarray, amount: Doubles) -> None:
+    def advance(self, elapsed: int, faded: list[Doubles], keys: Indices, amount: Doubles) -> None:
         self.values *= np.exp2(-elapsed / (self.horizon * HALF_LIVES[self.kinds]))[:, None]
-        weights = np.exp2((part.time - moment) / (self.horizon * HALF_LIVES[0]))
-        for kind in range(max(self.kinds) + 1):
-            if kind in self.kinds:
-                self.values[self.kinds.index(kind)] += np.bincount(keys, weights * amount, self.values.shape[1])
-            weights = (weights * weights).clip(1e-100)
+        for values, kind in zip(self.values, self.kinds, strict=True):
+            values += np.bincount(keys, faded[kind] * amount, len(values))
 
 
 def snapshots(past: Activity, horizon: int, moments: Sequence[int]) -> Iterator[Snapshot]:
     """`moments` ascend. Each snapshot rests only on entries up to its moment."""
     items, users = past.n_items, int(past.counted.user.max()) + 2  # the last user stands for guests
-    plain, by_light_users = _Fading(items, horizon, range(len(HALF_LIVES))), _Fading(items, horizon, _SOME)
-    others, by_user = [_Fading(items, horizon, _SOME) for _ in past.signals], _Fading(users, horizon, [3])
-    totals, degrees = np.zeros(items), np.zeros(users)
+    plain, by_user = _Fading(items, horizon, range(len(HALF_LIVES))), _Fading(users, horizon, [_ONE_HORIZON])
+    reweighted = [_Fading(items, horizon, kinds) for kinds in (_SOME, *[[_ONE_HORIZON]] * 3)]
+    others = [_Fading(items, horizon, _SOME) for _ in past.signals]
+    totals, degrees, joined = np.zeros(items), np.zeros(users), np.full(users, past.now)
     first, last = np.full(items, past.now), np.full(items, past.start)
     for previous, moment in zip([None, *moments], moments, strict=False):
         elapsed, new = 0 if previous is None else moment - previous, past.counted.between(previous, moment)
-        who = new.user % users
+        known = new.user >= 0
+        who = np.where(known, new.user, users - 1)
         totals = totals + np.bincount(new.item, new.amount, items)
-        degrees += np.bincount(who, minlength=users)
-        degrees[-1] = 1
+        degrees += np.bincount(who, known, users)
+        np.minimum.at(joined, who, new.time)
         np.minimum.at(first, new.item, new.time)
         np.maximum.at(last, new.item, new.time)
-        plain.advance(elapsed, moment, new, new.item, new.amount)
-        by_light_users.advance(elapsed, moment, new, new.item, new.amount / np.sqrt(degrees[who]))
-        by_user.advance(elapsed, moment, new, who, (new.user >= 0).astype(np.float64))
+        faded = _faded(new.time - moment, horizon)
+        plain.advance(elapsed, faded, new.item, new.amount)
+        by_user.advance(elapsed, faded, who, known.astype(np.float64))
+        emphases = (
+            (1 / np.sqrt(degrees.clip(1)))[who],  # on light users
+            (1 / (1 + by_user.values[0]))[who],  # on users who are not bingeing
+            known / (1 + ((new.time - joined[who]) * (8 / horizon)) ** 2),  # on newcomers
+            _outside_bursts(new, moment, horizon),
+        )
+        for fading, emphasis in zip(reweighted, emphases, strict=True):
+            fading.advance(elapsed, faded, new.item, new.amount * emphasis)
         for fading, signal in zip(others, past.signals, strict=True):
             part = signal.between(previous, moment)
-            fading.advance(elapsed, moment, part, part.item, part.amount)
+            fading.advance(elapsed, _faded(part.time - moment, horizon), part.item, part.amount)
         activity, so_far = np.sqrt(by_user.values[0]), past.counted.between(None, moment)
+        short, long = (plain.values[kind] / (plain.values[kind].sum() or 1) + 1e-4 for kind in (5, 2))
+        growth = np.log(short / long)
         yield Snapshot(
-            counts=np.vstack([plain.values, by_light_users.values, *(fading.values for fading in others), totals]),
+            counts=np.vstack([*(fading.values for fading in (plain, *reweighted, *others)), totals]),
             age=((moment - first) / horizon).clip(0),
             idle=((moment - last) / horizon).clip(0),
-            saturation=np.bincount(so_far.item, activity[so_far.user], items) / (activity.sum() or 1),
+            saturation=np.bincount(so_far.item, activity.take(so_far.user), items) / (activity.sum() or 1),
+            growth=growth,
+            company=_company(
+                past.counted.between(moment - _COMPANY_HORIZONS * horizon, moment), growth, moment, horizon
+            ),
             rate=_rate(plain.values[4].sum(), (moment - past.start) / horizon, HALF_LIVES[4]),
         )
+
+
+def _outside_bursts(part: Stream, moment: int, horizon: int) -> Doubles:
+    """Weights under which an item's entries within a short time count as the root of their number."""
+    burst = ((moment - part.time) * (_BURSTS_A_HORIZON / horizon)).clip(max=8 * _BURSTS_A_HORIZON).astype(np.int64)
+    edges, weights = np.flatnonzero(np.diff(burst, prepend=-1, append=-1)), np.empty(len(burst))
+    for start, end in pairwise(edges):
+        weights[start:end] = np.bincount(part.item[start:end]).take(part.item[start:end])
+    return 1 / np.sqrt(weights)
+
+
+def _company(part: Stream, growth: Doubles, moment: int, horizon: int) -> Doubles:
+    """Items rise with their audience: a season or a craze lifts whatever the same people take."""
+    user, weights = part.user + 1, np.exp2((part.time - moment) / horizon) * (part.user >= 0)
+    own = growth.take(part.item) * weights
+    rest = (np.bincount(user, own).take(user) - own) / (np.bincount(user, weights).take(user) - weights + 1)
+    return np.asarray(
+        np.bincount(part.item, weights * rest, len(growth)) / (np.bincount(part.item, weights, len(growth)) + 2)
+    )
 
 
 def _rate(decayed: float, span: float, half_life: float) -> float:

@@ -14,9 +14,10 @@ _WINDOWS = 14
 _LEAST_WINDOWS = 2
 _LEAST_COUNT = 200
 _MEMORY = 0.85  # the weight of a window, relative to the next newer one
-_HEAD, _TAIL = 1_000, 1_000  # items learned from in each window: the likeliest, and a sample of the rest
+_HEAD, _TAIL = 700, 500  # items learned from in each window: the likeliest, and a sample of the rest
 _CALIBRATED_TOP = 100
-_TREES = {"max_iter": 60, "max_depth": 4, "learning_rate": 0.08, "min_samples_leaf": 40, "l2_regularization": 30.0}
+_BINS = 63
+_TREES = {"max_iter": 150, "max_depth": 5, "learning_rate": 0.06, "max_features": 0.3, "l2_regularization": 300.0}
 
 
 class Learned(Forecaster):
@@ -50,11 +51,15 @@ def _moment(snapshot: Snapshot, sampled: bool) -> _Moment:
         stride = -(-(len(items) - _HEAD) // _TAIL)
         items = np.append(items[:_HEAD], items[_HEAD + stride // 2 :: stride])
         stands_for = np.where(np.arange(len(items)) < _HEAD, 1.0, stride)
-    age, saturation = snapshot.age[items], snapshot.saturation[items]
-    traits = np.vstack([np.exp(-age), np.exp(-4 * age), saturation.clip(0, 1)])
-    return _Moment(
-        items, shares[:, items], traits, np.vstack([age, snapshot.idle[items], saturation]), stands_for, snapshot.rate
+    age, shared = (
+        snapshot.age[items],
+        [trait[items] for trait in (snapshot.saturation, snapshot.growth, snapshot.company)],
     )
+    traits, details = (
+        np.vstack([np.exp(-age), np.exp(-4 * age), *shared]),
+        np.vstack([age, snapshot.idle[items], *shared]),
+    )
+    return _Moment(items, shares[:, items], traits, details, stands_for, snapshot.rate)
 
 
 def _rows(moments: list[_Moment]) -> mix.Rows:
@@ -67,11 +72,19 @@ def _rows(moments: list[_Moment]) -> mix.Rows:
 def _seen_by_trees(moments: list[_Moment], rows: mix.Rows, share: Doubles) -> Doubles:
     """Each count relative to the forecast, since only their proportions carry over between windows."""
     expected = share * np.array([one.rate for one in moments])[rows.moment]
-    return (
-        np.vstack([rows.shares / share, np.hstack([one.details for one in moments]), expected])
-        .T.astype(np.float32)
-        .astype(np.float64)
-    )
+    return np.vstack([rows.shares / share, np.hstack([one.details for one in moments]), expected])
+
+
+def _binned(earlier: Doubles, current: Doubles, weights: Doubles) -> tuple[Doubles, Doubles]:
+    """Each feature's weighted quantile, a row an item. The booster takes longer to find them than its trees."""
+    binned = []
+    for then, now in zip(earlier.astype(np.float32), current.astype(np.float32), strict=True):
+        order = np.argsort(then)
+        reached = weights[order].cumsum()
+        edges = then[order[np.searchsorted(reached, reached[-1] * np.arange(1, _BINS) / _BINS)]]
+        binned.append((np.searchsorted(edges, then), np.searchsorted(edges, now)))
+    then, now = (np.column_stack(columns).astype(np.float64) for columns in zip(*binned, strict=True))
+    return then, now
 
 
 def _training_cuts(question: Question) -> Iterator[int]:
@@ -111,12 +124,10 @@ def _forecast(question: Question) -> Forecast:
     with threadpool_limits(1):  # these fits are small, and one thread makes them the same everywhere
         parameters = mix.fitted(rows, truth * weights)
         share, share_now = (mix.predicted(parameters, part)[0] for part in (rows, now))
-        base, seen = (share * totals).clip(1e-12), _seen_by_trees(earlier, rows, share)
-        trees = HistGradientBoostingRegressor(
-            loss="poisson", early_stopping=False, max_bins=63, random_state=0, **_TREES
-        )
-        trees.fit(seen, truth / base, sample_weight=base * weights)
-        share_now = share_now * trees.predict(_seen_by_trees([current], now, share_now))
+        base = (share * totals).clip(1e-12)
+        seen, seen_now = _binned(_seen_by_trees(earlier, rows, share), _seen_by_trees([current], now, share_now), base)
+        trees = HistGradientBoostingRegressor(loss="poisson", early_stopping=False, random_state=0, **_TREES)
+        share_now = share_now * trees.fit(seen, truth / base, sample_weight=base * weights).predict(seen_now)
     expected[current.items] = share_now * (current.rate / share_now.sum())
 
     # The first step's errors stand for both, since the trees have seen these outcomes.
