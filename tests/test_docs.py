@@ -9,6 +9,7 @@ import pytest
 
 from upwell.data.generated import generate
 from upwell.models.registry import RECOMMENDERS
+from upwell.trends.registry import FORECASTERS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if "orders.csv" in page.read_text()]
@@ -41,6 +42,7 @@ def test_examples_run(cli, page):
     assert ran
 
 
-def test_every_method_is_in_the_manual():
-    page = (ROOT / "docs" / "recommending.md").read_text()
-    assert [name for name in RECOMMENDERS.places if not re.search(f"`{name}[`:]", page)] == []
+@pytest.mark.parametrize(("registry", "page"), [(RECOMMENDERS, "recommending.md"), (FORECASTERS, "trends.md")])
+def test_every_method_is_in_the_manual(registry, page):
+    page = (ROOT / "docs" / page).read_text()
+    assert [name for name in registry.places if not re.search(f"`{name}[`:]", page)] == []

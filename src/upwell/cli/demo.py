@@ -18,6 +18,7 @@ def demo(seed: Seed = 0) -> None:
     from upwell.cli.sources import open_model
     from upwell.data.generated import generate, generated_titles
     from upwell.data.titles import Titles
+    from upwell.trends.trending import trending
 
     def step(heading: str, command: str, table: pl.DataFrame) -> None:
         print(f"\n{heading}\n$ upwell {command} --titles products.csv\n", flush=True)
@@ -45,4 +46,6 @@ def demo(seed: Seed = 0) -> None:
     )
     step(f"What goes with item {item}.", f"similar {log} --item {item} -k 5", model.similar(item, 5))
     step(f"Whom to tell about item {item}.", f"audience {log} --item {item} -k 5", model.audience(item, 5))
+    rising = trending(model.events, "7d", 5).select("rank", "item_id", "expected", "low", "high", "recent", "status")
+    step("What will win the most new customers next week.", f"trending {log} --horizon 7d -k 5", rising)
     print("\nNow try your own log: upwell recommend orders.csv -o lists.csv")

@@ -45,7 +45,7 @@ def _print_version(asked: bool) -> None:
 def _upwell(
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
-    """Recommendations from a log of who touched what, and when. Start with: upwell recommend orders.csv"""
+    """Recommendations and trends from a log of who touched what, and when. Start with: upwell recommend orders.csv"""
 
 
 def run(arguments: list[str] | None = None) -> None:

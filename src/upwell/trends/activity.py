@@ -94,7 +94,8 @@ class Activity:
             counted = Stream.of(graph.times, links.columns.astype(np.int64), links.owners, np.ones(len(links.columns)))
         else:
             amounts = _kept_quantities(events) if count == "quantity" else _plain_events(events)
-            counted = Stream.of(events.clock, item, user, amounts)
+            tidy = np.lexsort((amounts, user, item, events.clock))  # so that the order of rows cannot change a sum
+            counted = Stream.of(events.clock[tidy], item[tidy], user[tidy], amounts[tidy])
         signals = [everything] if len(everything.time) > len(counted.time) or count == "quantity" else []
         if events.rules.network and len(events.users):  # people who reach out are reached in turn
             signals.append(Stream.of(events.clock, np.append(events.own_items, NO_ID)[user], user, ones))

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from upwell._kernels.sparse import Doubles
+from upwell._kernels.sparse import Doubles, Flags
 from upwell.trends.base import INTERVAL
 
 _NORMAL_TAIL = 1.2816
+_SPREADS = (0.02, 0.05, 0.1, 0.2, 0.4, 0.8)
 _USUAL_SPREAD = 0.5  # of a count about its forecast, relative to it, beyond counting noise
 
 
@@ -14,21 +15,26 @@ def _spread(expected: Doubles, relative: float) -> Doubles:
     return np.sqrt(1 + relative**2 * expected) / 2
 
 
-def _bounds(expected: Doubles, relative: float, below: float, above: float) -> tuple[Doubles, Doubles]:
-    low, high = ((np.sqrt(expected) + edge * _spread(expected, relative)).clip(0) ** 2 for edge in (below, above))
-    return np.minimum(low.round(), np.floor(expected)), np.maximum(high.round(), expected)
+def _bounds(expected: Doubles, relative: float, width: float) -> tuple[Doubles, Doubles]:
+    low, high = ((np.sqrt(expected) + edge * _spread(expected, relative)).clip(0) ** 2 for edge in (-width, width))
+    return np.minimum(np.ceil(low), np.floor(expected)), np.maximum(np.floor(high), expected)
 
 
 def usual(expected: Doubles) -> tuple[Doubles, Doubles]:
     """For a log with no earlier forecasts to go by."""
-    return _bounds(expected, _USUAL_SPREAD, -_NORMAL_TAIL, _NORMAL_TAIL)
+    return _bounds(expected, _USUAL_SPREAD, _NORMAL_TAIL)
 
 
 def learned(expected: Doubles, earlier: Doubles, outcomes: Doubles, weights: Doubles) -> tuple[Doubles, Doubles]:
-    errors = np.sqrt(outcomes) - np.sqrt(earlier)
-    relative = float(
-        np.sqrt(max(0.01, np.average(4 * errors**2 - 1, weights=weights) / np.average(earlier, weights=weights)))
+    """Both sides get one width, since the sign of the last few errors says little about the next."""
+    errors, large = np.abs(np.sqrt(outcomes) - np.sqrt(earlier)), earlier >= np.quantile(earlier, 0.75)
+
+    def edge(relative: float, among: Flags | slice) -> float:
+        scaled = errors[among] / _spread(earlier[among], relative)
+        return float(np.quantile(scaled, INTERVAL, weights=weights[among], method="inverted_cdf"))
+
+    # The spread under which large counts need the same multiple of it as all do.
+    relative = min(
+        _SPREADS, key=lambda relative: abs(edge(relative, large) / max(edge(relative, slice(None)), 1e-9) - 1)
     )
-    # Both sides get one width, since the sign of the last few errors says little about the next.
-    edge = np.quantile(np.abs(errors) / _spread(earlier, relative), INTERVAL, weights=weights, method="inverted_cdf")
-    return _bounds(expected, relative, -float(edge), float(edge))
+    return _bounds(expected, relative, edge(relative, slice(None)))

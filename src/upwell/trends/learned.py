@@ -127,10 +127,12 @@ def _forecast(question: Question) -> Forecast:
         base = (share * totals).clip(1e-12)
         seen, seen_now = _binned(_seen_by_trees(earlier, rows, share), _seen_by_trees([current], now, share_now), base)
         trees = HistGradientBoostingRegressor(loss="poisson", early_stopping=False, random_state=0, **_TREES)
-        share_now = share_now * trees.fit(seen, truth / base, sample_weight=base * weights).predict(seen_now)
+        trees.fit(seen, truth / base, sample_weight=base * weights)
+        share_now = share_now * trees.predict(seen_now)
+        # The trees have seen the earlier outcomes, so only half their correction counts towards the errors there.
+        share = share * np.sqrt(trees.predict(seen))
     expected[current.items] = share_now * (current.rate / share_now.sum())
 
-    # The first step's errors stand for both, since the trees have seen these outcomes.
     then = share * np.array([one.rate for one in earlier])[rows.moment]
     order = np.lexsort((-then, rows.moment))
     top = order[np.arange(len(order)) - np.searchsorted(rows.moment, rows.moment) < _CALIBRATED_TOP]

@@ -61,4 +61,6 @@ class Rbae(Forecaster):
             if past.cascades:
                 return Forecast(descent.Terms(past, recent).at(*found).score, f"rbae:learn={learn}, for each item")
             lam, gamma = (float(f"{np.mean(value):.4g}") for value in found)
-        return by_share(next(_scores(past, recent, [gamma], [lam])), Rbae(lam=lam, gamma=gamma), question)
+        score = next(_scores(past, recent, [gamma], [lam]))
+        # A product of two shares grows as a count's square, so its root gives the count.
+        return by_share(np.sqrt(score), Rbae(lam=lam, gamma=gamma), question)._replace(score=score)

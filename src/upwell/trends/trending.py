@@ -67,10 +67,9 @@ def trending(
     def column(values: Doubles | None) -> pl.Series:
         return pl.Series([None] * len(items) if values is None else values[items], dtype=pl.Float64)
 
-    # Against the rest of the top, since all items rise and fall with the traffic.
+    # By share, since all items rise and fall with the traffic.
     outlook = forecast.score if forecast.expected is None else forecast.expected - past.totals * past.cascades
-    peers = by_total[on_top]
-    fading = outlook[items] * lately[peers].sum() < _FADING * lately[items] * outlook[peers].sum()
+    fading = outlook[items] * lately.sum() < _FADING * lately[items] * outlook.sum()
     status = np.where(
         on_top[places], np.where(fading, "fading", "steady"), np.where(ever_top[places], "returning", "new")
     )

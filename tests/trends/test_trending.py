@@ -1,0 +1,172 @@
+import sys
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+import upwell
+from upwell.data.generated import generate
+from upwell.trends.registry import FORECASTERS
+
+COLUMNS = ["item_id", "rank", "score", "expected", "low", "high", "recent", "total", "status"]
+FOR_LOGS = [
+    *(name for name in FORECASTERS.places if not FORECASTERS[name].only_cascades),
+    "rbae:learn=scores",
+    "rbae:learn=ranks,weight=novelty",
+]
+
+
+@pytest.fixture(scope="module")
+def log():
+    return generate(30_000, 6_000, 300, seed=3)
+
+
+@pytest.fixture(scope="module")
+def cascades():
+    """Each has its own size and its own pace."""
+    random = np.random.default_rng(0)
+    item = np.repeat(np.arange(300), random.lognormal(4.5, 0.7, 300).astype(int) + 5)
+    return pl.DataFrame({"item_id": item, "seconds": random.exponential(random.lognormal(7, 1, 300)[item]).round()})
+
+
+@pytest.mark.parametrize("method", FOR_LOGS)
+def test_nothing_after_the_cut_and_no_row_order_changes_a_forecast(log, method):
+    log = log.with_columns(pl.col("time").dt.truncate("1h"), rating=pl.lit(5))
+    cut = log["time"].sort()[20_000]
+    past, future = log.filter(pl.col("time") <= cut), log.filter(pl.col("time") > cut)
+    changed = pl.concat(
+        [future.with_columns(rating=pl.lit(1)), future.with_columns(pl.col("item_id") + 999), past.reverse()]
+    )
+    table = upwell.trending(past, "7d", 20, method=method)
+    assert table.columns == COLUMNS
+    assert table["rank"].to_list() == list(range(1, 21))
+    assert upwell.trending(changed, "7d", 20, method=method, at=cut, threads=1).equals(table)
+    assert upwell.trending(changed, "7d", count="events", at=cut).equals(upwell.trending(past, "7d", count="events"))
+
+
+def test_auto_gives_counts_with_intervals_that_hold(log):
+    table = upwell.trending(log.to_pandas(), "7d")
+    assert isinstance(table, pd.DataFrame)
+    assert ((table["low"] <= table["expected"]) & (table["expected"] <= table["high"])).all()
+    report = upwell.backtest(log, ["auto", "degree"], "7d", k=100, runs=4)
+    assert 0.7 < report.value("auto", "interval_coverage") < 0.92
+    assert report.value("auto", "precision") > report.value("degree", "precision")
+    assert report.value("auto", "count_error") < report.value("degree", "count_error")
+
+
+def test_a_short_log_gets_a_decayed_count_and_says_so():
+    rows = [(user, item, time) for user, (item, time) in enumerate([("old", 0)] * 9 + [("new", 100)] * 3)]
+    with pytest.warns(upwell.UpwellWarning, match="decayed count"):
+        table = upwell.trending(pl.DataFrame(rows, ["user", "item", "time"], orient="row"), "20s")
+    assert table["item_id"].to_list() == ["new", "old"]
+    assert (table["low"] <= table["high"]).all()
+
+
+def test_statuses_and_rising():
+    # Links by day. The recent window holds days 10 to 19, and the forecast looks only at the last few.
+    days = {
+        "classic": {0: 90, 19: 8},
+        "staple": {0: 50, 15: 10, 19: 10},
+        "fad": {10: 60, 19: 1},
+        "hit": {19: 30},
+        "debut": {19: 9},
+        "flop": {0: 30},
+    }
+    rows = [
+        (item, day * 86_400) for item, counts in days.items() for day, count in counts.items() for _ in range(count)
+    ]
+    log = pl.DataFrame(rows, ["item", "time"], orient="row")
+    options = {"horizon": "10d", "k": 3, "method": "decay:gamma=2"}
+    assert upwell.trending(log, **options)["item_id", "status", "recent", "total"].rows() == [
+        ("hit", "steady", 30, 30),
+        ("staple", "steady", 20, 70),
+        ("debut", "new", 9, 9),
+    ]
+    assert upwell.trending(log, rising=True, **options)["item_id", "status"].rows()[:2] == [
+        ("debut", "new"),
+        ("classic", "returning"),
+    ]
+    assert upwell.trending(log, **options | {"k": 5}).filter(item_id="fad")["status"].item() == "fading"
+
+
+def test_what_is_counted():
+    rows = [("a", "x", 0, 1), ("a", "x", 5, 4), (None, "x", 6, 2), ("b", "x", 7, 900), ("b", "x", 9, -900)]
+    log = pl.DataFrame(rows, ["user", "item", "time", "qty"], orient="row")
+    totals = {
+        count: upwell.trending(log, "5s", method="degree", count=count)["total"].item()
+        for count in ("links", "events", "quantity")
+    }
+    assert totals == {"links": 1, "events": 4, "quantity": 7}
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "message"),
+    [
+        (lambda log: log.drop("time"), {}, "no times"),
+        (lambda log: log, {"horizon": "12mo"}, "cannot support a horizon of 360d"),
+        (lambda log: log, {"horizon": "0d"}, "length of time"),
+        (lambda log: log, {"method": "rppm"}, "--cascades"),
+        (lambda log: log, {"method": "arima"}, "Choose from: auto, degree"),
+        (lambda log: log, {"method": "rbae:learn=magic"}, "'grid', 'scores' or 'ranks'"),
+        (lambda log: log, {"count": "quantity"}, "no quantities"),
+        (lambda log: log, {"count": "views"}, "links, events, quantity"),
+        (lambda log: log, {"k": 0}, "1 or more"),
+    ],
+)
+@pytest.mark.parametrize("call", ["trending", "backtest"])
+def test_what_cannot_be_forecast_is_refused(log, call, change, options, message):
+    options = {"methods" if (key, call) == ("method", "backtest") else key: value for key, value in options.items()}
+    with pytest.raises(upwell.InputError, match=message):
+        getattr(upwell, call)(change(log), **options)
+
+
+@pytest.mark.filterwarnings("ignore::upwell.UpwellWarning")
+@pytest.mark.parametrize("method", FORECASTERS.places)
+def test_a_cascade_is_forecast_from_its_start_alone(cascades, method):
+    options = {"horizon": "1h", "method": method, "cascades": True, "at": "20m"}
+    table = upwell.trending(cascades, **options)
+    assert table.equals(upwell.trending(cascades.filter(pl.col("seconds") <= 1200), **options))
+    assert table["score"].is_finite().all()
+    assert (table["expected"] >= table["total"]).all()
+
+
+def test_finished_cascades_teach_the_forecast(cascades):
+    mine, others = cascades.filter(pl.col("item_id") < 100), cascades.filter(pl.col("item_id") >= 100)
+    table = upwell.trending(mine, "1h", cascades=True, at=1200, finished=others)
+    truth = np.bincount(mine.filter(pl.col("seconds") <= 4800)["item_id"])[table["item_id"]]
+    assert np.median(np.abs(table["expected"].to_numpy() / truth - 1)) < 0.15
+    report = upwell.backtest(cascades, horizon="1h", k=30, cascades=True)
+    assert (
+        report.value("auto", "size_error") < report.value("rppm", "size_error") < report.value("degree", "size_error")
+    )
+
+
+def test_a_forecaster_of_your_own_sees_only_the_past(log):
+    def last_week(past):
+        assert past.table["time"].max() <= past.at
+        assert len(past.item_ids) == len(past.counts())
+        return past.counts(past.horizon)
+
+    def flat(past):
+        return {"score": np.ones(len(past.item_ids))}
+
+    report = upwell.backtest(log, [last_week, "pbp:lam=1", flat], "7d", k=20, split="random")
+    assert report.value("last_week", "precision") == report.value("pbp:lam=1", "precision") > 0.5
+    assert report.value("flat", "auc") == 0.5
+    assert report.value("flat", "precision") < 0.15
+    assert report.compare("last_week", "flat").filter(metric="precision")["wins", "runs"].row(0) == (10, 10)
+    with pytest.raises(upwell.InputError, match="one for each item"):
+        upwell.backtest(log, lambda past: [1, 2], "7d")
+
+
+def test_the_commands(cli, log, tmp_path, monkeypatch):
+    log.write_csv("log.csv")
+    outcome = cli("trending", "log.csv", "-k", 5, "--at", "2024-05-01")
+    assert outcome.out == upwell.trending("log.csv", k=5, at="2024-05-01").write_csv()
+    assert "for the 3d after 2024-05-01" in outcome.err
+    table = cli("backtest", "log.csv", "--method", "pbp:lam=0.5/1", "--runs", 3, "--report", "report.html").table
+    assert table.columns == ["method", "split", "metric", "value", "low", "high"]
+    assert "against its outcome" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    assert "█" in cli("trending", "log.csv", "-k", 5).out
