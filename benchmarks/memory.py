@@ -1,10 +1,12 @@
-"""Peak memory and time of `upwell recommend`, on generated logs of 10 million links."""
+"""Peak memory and time of `upwell evaluate` on Gowalla, and of `upwell recommend` on 10 million generated links."""
 
+import argparse
 import multiprocessing
 import tempfile
 import time
 from pathlib import Path
 
+import logs
 from measure import THREADS, UPWELL, print_header, print_row, run
 
 LINKS = 10_000_000
@@ -19,17 +21,28 @@ def write_log(path, users, items):
     log.write_csv(path)
 
 
+def measured(label, *arguments):
+    start = time.perf_counter()
+    peak = run(UPWELL, *arguments, "--threads", THREADS, "--quiet")
+    print_row(label, f"{time.perf_counter() - start:.1f}", f"{peak:.2f}")
+
+
 def main():
-    print_header("users", "items", "seconds", "peak GB")
+    parser = argparse.ArgumentParser(description=__doc__)
+    logs.add_folders(parser)
+    train = logs.find("gowalla", parser.parse_args().folders)
+    print_header("command", "seconds", "peak GB")
     with tempfile.TemporaryDirectory() as folder:
         log, lists = Path(folder, "log.csv"), Path(folder, "lists.parquet")
+        test = train.with_name("gowalla-test.csv.gz")
+        measured(
+            "evaluate on Gowalla, all metrics", "evaluate", train, "--test", test, "--method", "hybrid", "-o", lists
+        )
         for users, items in SHAPES:
             # In another process, since a child's peak starts from the size of its parent.
             with multiprocessing.get_context("spawn").Pool(1) as pool:
                 pool.apply(write_log, (log, users, items))
-            start = time.perf_counter()
-            peak = run(UPWELL, "recommend", log, "-o", lists, "--threads", THREADS, "--quiet")
-            print_row(f"{users:,}", f"{items:,}", f"{time.perf_counter() - start:.1f}", f"{peak:.2f}")
+            measured(f"recommend, {users:,} users and {items:,} items", "recommend", log, "-o", lists)
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ from upwell.evaluation import backtests
 from upwell.evaluation.registry import CUTS
 from upwell.evaluation.report import Report
 from upwell.evaluation.results import Results, Sweep
-from upwell.metrics.trends import TREND_METRICS
+from upwell.metrics.trends import ONLY_FOR_CASCADES, TREND_METRICS
 from upwell.trends.asking import Length, Setting, forecaster_for
 from upwell.trends.base import Forecast, Forecaster, Question
 
@@ -53,7 +53,7 @@ def backtest(
     cuts, setting = CUTS.parse(split), Setting.of(source, horizon, recent, count, options, whole=True)
     cascades, sweeps = setting.events.rules.cascades, dict[str, Sweep]()
     methods = (USUAL_FOR_CASCADES if cascades else USUAL_FORECASTERS) if methods is None else methods
-    metrics = {name: metric for name, metric in TREND_METRICS.items() if cascades or not metric.only_cascades}
+    metrics = {name: metric for name, metric in TREND_METRICS.items() if cascades or name not in ONLY_FOR_CASCADES}
     trial = backtests.Trial(setting, _forecasters(methods, setting, sweeps), metrics, k, seed, thread_count(threads))
     section = backtests.of_cascades(trial) if cascades else backtests.at_cuts(trial, cuts, runs)
     title = f"The top {k} of {setting.events.account.source}, backtested"

@@ -21,7 +21,8 @@ from upwell.evaluation.report import Report
 from upwell.evaluation.results import Results, Sweep
 from upwell.evaluation.runs import NEEDS_SCORES, Plan, Tuned, run
 from upwell.evaluation.splits import GivenSplit, Log, Split
-from upwell.metrics.registry import LIST_METRICS, Metric
+from upwell.metrics.base import Metric
+from upwell.metrics.registry import LIST_METRICS
 from upwell.models.base import Method
 
 USUAL_METHODS = (AUTO, "popular")
@@ -102,7 +103,7 @@ def read_test(test: Source, events: Events, options: Mapping[str, Any]) -> Event
     return probe
 
 
-def _metrics(names: str | Sequence[str] | None) -> dict[str, Metric]:
+def _metrics(names: str | Sequence[str] | None) -> dict[str, Metric[Any]]:
     names = [name.strip() for name in names.split(",")] if isinstance(names, str) else names or list(LIST_METRICS)
     for name in names:
         if name not in LIST_METRICS:

@@ -15,7 +15,8 @@ from upwell.declared import Named
 from upwell.errors import InputError, counted
 from upwell.evaluation.results import Section
 from upwell.evaluation.tally import Tally
-from upwell.metrics.trends import TrendMetric, Verdict
+from upwell.metrics.base import Metric
+from upwell.metrics.trends import Verdict
 from upwell.trends.asking import Setting
 from upwell.trends.base import Forecast, Question
 
@@ -60,7 +61,7 @@ class RandomCuts(Cuts):
 class Trial(NamedTuple):
     setting: Setting
     forecasters: Mapping[str, Predict]
-    metrics: Mapping[str, TrendMetric]
+    metrics: Mapping[str, Metric[Verdict]]
     k: int
     seed: int
     threads: int

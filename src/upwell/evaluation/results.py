@@ -3,15 +3,14 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from upwell.errors import InputError, listed, quoted
 from upwell.evaluation.tally import Tally, holm
-from upwell.metrics.registry import Metric
-from upwell.metrics.trends import TrendMetric
+from upwell.metrics.base import Metric
 
 BREAKDOWNS = ("user_degree", "item_degree")
 
@@ -88,7 +87,7 @@ class Difference(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Results:
     title: str
-    metrics: Mapping[str, Metric | TrendMetric]
+    metrics: Mapping[str, Metric[Any]]
     headline: str  # the metric that orders methods and is tested in print
     sections: Sequence[Section]
     sweeps: Mapping[str, Sweep]  # by method or split, for those that are part of one

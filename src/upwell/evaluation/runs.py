@@ -17,8 +17,9 @@ from upwell.evaluation.folds import Fold
 from upwell.evaluation.results import Bin, Section
 from upwell.evaluation.splits import Log, Split
 from upwell.evaluation.tally import Tally
+from upwell.metrics.base import Metric
 from upwell.metrics.outcome import Outcome
-from upwell.metrics.registry import LIST_METRICS, Metric
+from upwell.metrics.registry import LIST_METRICS
 
 NEEDS_SCORES = "ranking_score needs a model that scores every item, and probe items that training has seen."
 
@@ -39,7 +40,7 @@ class Tuned:
 @dataclass(frozen=True)
 class Plan:
     entries: Sequence[Contestant | Tuned]
-    metrics: Mapping[str, Metric]
+    metrics: Mapping[str, Metric[Outcome]]
     k: int
     threads: int
     breakdowns: bool
@@ -83,13 +84,13 @@ class _Run:
             estimate = metric.measure(self._outcome(candidate, job, {tuned.metric: metric}))
             if estimate is None:
                 raise InputError(f"{candidate.label} has no {tuned.metric} to tune by. {NEEDS_SCORES}")
-            return estimate.value * (1 if metric.higher_is_better else -1)
+            return float(estimate.value) * (1 if metric.higher_is_better else -1)
 
         best = max(tuned.candidates, key=merit)
         self.chosen[tuned.label].append(best.label)
         return best
 
-    def _outcome(self, contestant: Contestant, job: Job, metrics: Mapping[str, Metric]) -> Outcome:
+    def _outcome(self, contestant: Contestant, job: Job, metrics: Mapping[str, Metric[Outcome]]) -> Outcome:
         fold = job.fold
         ranked = self._ranked_users(fold) if any(metric.needs_ranks for metric in metrics.values()) else None
         lists, ranks, notes = contestant.answer(job._replace(ranked=ranked))

@@ -1,20 +1,10 @@
 """Every metric of lists, by name."""
 
-from collections.abc import Callable
-from typing import NamedTuple
-
 from upwell.metrics import accuracy, diversity
-from upwell.metrics.outcome import Estimate, Outcome
+from upwell.metrics.base import Metric
+from upwell.metrics.outcome import Outcome
 
-
-class Metric(NamedTuple):
-    measure: Callable[[Outcome], Estimate | None]
-    higher_is_better: bool = True
-    most: float = 1.0
-    needs_ranks: bool = False
-
-
-LIST_METRICS = {
+LIST_METRICS: dict[str, Metric[Outcome]] = {
     "precision": Metric(accuracy.precision),
     "recall": Metric(accuracy.recall),
     "ndcg": Metric(accuracy.ndcg),

@@ -1,13 +1,12 @@
 """How well a forecast found the items that really took off, after Abbas et al. (2018)."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from upwell._kernels.sparse import Doubles, Flags
+from upwell.metrics.base import Metric
 
 
 def top_of(values: Doubles, k: int) -> Flags:
@@ -95,19 +94,13 @@ def interval_coverage(verdict: Verdict) -> float | None:
     return float(((verdict.low <= verdict.truth) & (verdict.truth <= verdict.high))[verdict.predicted].mean())
 
 
-class TrendMetric(NamedTuple):
-    measure: Callable[[Verdict], float | None]
-    higher_is_better: bool = True
-    most: float = 1.0
-    only_cascades: bool = False
-
-
-TREND_METRICS = {
-    "precision": TrendMetric(precision),
-    "novelty": TrendMetric(novelty),
-    "temporal_novelty": TrendMetric(temporal_novelty),
-    "auc": TrendMetric(auc),
-    "count_error": TrendMetric(count_error, higher_is_better=False, most=float("inf")),
-    "size_error": TrendMetric(size_error, higher_is_better=False, most=float("inf"), only_cascades=True),
-    "interval_coverage": TrendMetric(interval_coverage),
+TREND_METRICS: dict[str, Metric[Verdict]] = {
+    "precision": Metric(precision),
+    "novelty": Metric(novelty),
+    "temporal_novelty": Metric(temporal_novelty),
+    "auc": Metric(auc),
+    "count_error": Metric(count_error, higher_is_better=False, most=float("inf")),
+    "size_error": Metric(size_error, higher_is_better=False, most=float("inf")),
+    "interval_coverage": Metric(interval_coverage),
 }
+ONLY_FOR_CASCADES = {"size_error"}
