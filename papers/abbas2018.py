@@ -51,8 +51,10 @@ def main():
     for name, horizons in DAYS.items():
         print(name, flush=True)
         events, runs = logs.events_of(name, arguments.folders), arguments.runs
+        first, last = events.period
+        items = len(events.up_to(first + (last - first) // 3).compacted().items)  # at the earliest possible cut
         for percent in (1, 10, 30, 60):
-            k = len(events.items) * percent // 100
+            k = items * percent // 100
             by_k.append(measured(events, {name: METHODS["RBAE"]}, f"{PAPER_DAYS}d", "RBAE", percent, k=k, runs=runs))
         for days in horizons:
             equal.append(measured(events, METHODS, f"{days}d", name, days, runs=runs))
@@ -65,7 +67,7 @@ def main():
         for minutes in CASCADE_MINUTES
     ]
     figures = {
-        "1-list-size": (by_k, "k, in % of the items"),
+        "1-list-size": (by_k, "k, in % of the early items"),
         "2-equal-windows": (equal, "horizon and recent window, in days"),
         "3-fixed-past": (fixed, "horizon, in days"),
         "4-cascades": (sizes, "horizon, in minutes"),

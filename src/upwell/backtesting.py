@@ -55,7 +55,7 @@ def backtest(
     methods = (USUAL_FOR_CASCADES if cascades else USUAL_FORECASTERS) if methods is None else methods
     metrics = {name: metric for name, metric in TREND_METRICS.items() if cascades or name not in ONLY_FOR_CASCADES}
     trial = backtests.Trial(setting, _forecasters(methods, setting, sweeps), metrics, k, seed, thread_count(threads))
-    section = backtests.of_cascades(trial) if cascades else backtests.at_cuts(trial, cuts, runs)
+    section = backtests.of_cascades(trial) if cascades else backtests.at_cuts(trial, split, cuts, runs)
     title = f"The top {k} of {setting.events.account.source}, backtested"
     results = Results(title, metrics, "precision", [section], sweeps, unit="cascade" if cascades else "cut")
     return Report(results, setting.events.from_pandas)

@@ -170,3 +170,14 @@ def test_the_commands(cli, log, tmp_path, monkeypatch):
     assert "against its outcome" in (tmp_path / "report.html").read_text(encoding="utf-8")
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
     assert "█" in cli("trending", "log.csv", "-k", 5).out
+
+
+def test_traffic_to_items_that_do_not_exist_yet_is_not_credited_to_others():
+    random = np.random.default_rng(0)
+    story = np.repeat(np.arange(1200), random.poisson(60, 1200))
+    news = pl.DataFrame({"item": story, "time": (story * 3600 + random.exponential(20 * 3600, len(story))).astype(int)})
+    table = upwell.trending(news, "1d", k=1200, at=1000 * 3600)
+    outcome = news.filter(
+        pl.col("time").is_between(1000 * 3600, 1024 * 3600), pl.col("item").is_in(table["item_id"].to_list())
+    )
+    assert table["expected"].sum() == pytest.approx(len(outcome), rel=0.15)

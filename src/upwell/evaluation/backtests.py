@@ -67,7 +67,7 @@ class Trial(NamedTuple):
     threads: int
 
 
-def at_cuts(trial: Trial, cuts: Cuts, runs: int | None) -> Section:
+def at_cuts(trial: Trial, split: str, cuts: Cuts, runs: int | None) -> Section:
     setting, random = trial.setting, np.random.default_rng(trial.seed)
     asked = np.unique(cuts.moments(setting.activity(setting.now).counted.time, runs or cuts.usual_runs, trial.seed))
     moments = asked[asked + setting.horizon <= setting.now].tolist()
@@ -78,7 +78,7 @@ def at_cuts(trial: Trial, cuts: Cuts, runs: int | None) -> Section:
         )
     described = f"{setting.count} in the {horizon} after {counted(len(moments), 'cut')}"
     described += f" from {spelled(moments[0])} to {spelled(moments[-1])}"
-    section = Section(str(cuts), described, list(trial.forecasters), "cut")
+    section = Section(split, described, list(trial.forecasters), "cut")
     if len(moments) < len(asked):
         section.note(
             f"Left out: {counted(len(asked) - len(moments), 'cut')} without a whole horizon before the log ends."

@@ -53,8 +53,9 @@ class Tally:
         """Of the two-sided t-test that the value is zero."""
         if not self.value or np.isnan(error := self.error):
             return 1.0
-        student = float(2 * stdtr(self.sample - 1, -abs(self.value) / error)) if error else 0.0
-        return max(student, 0.5 ** (self.sample - 1))  # a few users can all agree by chance
+        if not error:  # all agree, which a few can do by chance
+            return 0.5 ** (self.sample - 1)
+        return float(2 * stdtr(self.sample - 1, -abs(self.value) / error))
 
     def minus(self, other: "Tally") -> "Tally":
         """The difference, paired by run and by user."""

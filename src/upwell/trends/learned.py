@@ -131,9 +131,13 @@ def _forecast(question: Question) -> Forecast:
         share_now = share_now * trees.predict(seen_now)
         # The trees have seen the earlier outcomes, so only half their correction counts towards the errors there.
         share = share * np.sqrt(trees.predict(seen))
-    expected[current.items] = share_now * (current.rate / share_now.sum())
+    # Some of the traffic will go to items that do not exist yet, and on a news site that is most of it.
+    gains = [past.counted.between(cut, cut + horizon).amount.sum() for cut in cuts]
+    firsts = np.searchsorted(rows.moment, np.arange(len(cuts)))
+    known = np.average(totals[firsts] / gains, weights=recency[firsts])
+    expected[current.items] = share_now * (known * current.rate / share_now.sum())
 
-    then = share * np.array([one.rate for one in earlier])[rows.moment]
+    then = known * share * np.array([one.rate for one in earlier])[rows.moment]
     order = np.lexsort((-then, rows.moment))
     top = order[np.arange(len(order)) - np.searchsorted(rows.moment, rows.moment) < _CALIBRATED_TOP]
     low, high = intervals.learned(expected, then[top], truth[top], recency[top])
