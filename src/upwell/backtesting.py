@@ -120,11 +120,15 @@ class Past:
 
 
 def _ask(function: Any, label: str, setting: Setting, question: Question) -> Forecast:
-    answer, items = function(Past(setting, question)), np.flatnonzero(question.past.totals)
+    past = Past(setting, question)
+    answer, items = function(past), np.flatnonzero(question.past.totals)
     arrays: dict[str, Any] = {}
     given = answer if isinstance(answer, Mapping) else {"score": answer}
     for name in ("score", *(given.keys() & {"expected", "low", "high"})):
-        values = np.asarray(given.get(name, ()))
+        values = given.get(name, ())
+        if hasattr(values, "reindex") and type(values.index).__name__ != "RangeIndex":  # a pandas Series by item id
+            values = values.reindex(past.item_ids.to_list(), fill_value=0)
+        values = np.asarray(values)
         if values.shape != items.shape or values.dtype.kind not in "biuf" or np.isnan(values).any():
             raise InputError(
                 f"{label} must return {len(items):,} numbers as its {name}, one for each item, with no NaN."

@@ -85,6 +85,7 @@ def test_rppms_likelihood():
 
 
 @pytest.mark.parametrize("method", ["decay:gamma=1e9", "rbae:lam=1,gamma=1e9", "decay:gamma=0"])
+@pytest.mark.filterwarnings("ignore:.*lull")
 @pytest.mark.parametrize("unit", [1, 10**9])
 def test_decay_never_overflows(method, unit):
     table = upwell.trending(LOG.with_columns(pl.col("time") * unit), "7d", method=method, at="2200-01-01")

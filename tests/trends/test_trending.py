@@ -181,3 +181,62 @@ def test_traffic_to_items_that_do_not_exist_yet_is_not_credited_to_others():
         pl.col("time").is_between(1000 * 3600, 1024 * 3600), pl.col("item").is_in(table["item_id"].to_list())
     )
     assert table["expected"].sum() == pytest.approx(len(outcome), rel=0.15)
+
+
+@pytest.fixture(scope="module")
+def daily():
+    """Ten items, each with ten events on every date."""
+    return pl.DataFrame({"item": np.arange(9000) % 10, "date": np.datetime64("2024-01-01") + np.arange(9000) // 100})
+
+
+def test_a_log_of_dates_is_forecast_at_its_level(daily):
+    for days in (1, 2, 7):
+        assert upwell.trending(daily, f"{days}d")["expected"].to_list() == pytest.approx([10 * days] * 10, rel=0.01)
+    with pytest.raises(upwell.InputError, match="steps of 1d"):
+        upwell.trending(daily, "6h")
+
+
+def test_ties_score_as_chance(daily):
+    report = upwell.backtest(daily, "degree", "1d", k=5, runs=30)
+    assert 0.2 < report.value("degree", "precision") < 0.9
+    assert "even chance scores well" in repr(report)
+
+
+def test_a_lull_is_reported_and_tiny_scores_stay_in_order(log):
+    with pytest.warns(upwell.UpwellWarning, match="lull"):
+        table = upwell.trending(log, "7d", method="decay:gamma=10", at="2024-07-20")
+    assert table["score"].is_sorted(descending=True)
+    assert 0 < table["score"][0] < 1e-60
+
+
+def test_time_past_the_logs_end_is_no_outcome(log):
+    assert upwell.backtest(log, "degree", "30d", at="2030-01-01").table.equals(
+        upwell.backtest(log, "degree", "30d").table
+    )
+
+
+@pytest.mark.parametrize(
+    ("quantities", "recent", "total"),
+    [([9, 0, 9, -9], 0, 9), ([9, -9, 9, 0], 9, 9), ([-9, 1, 9, -2], 7, 8), ([9, 0, 3, -5], 0, 7)],
+)
+def test_a_return_cancels_the_latest_purchases_before_it(quantities, recent, total):
+    log = {"user": list("aaaabb"), "item": list("xxxxyy"), "time": [0, 1, 98, 99, 0, 99], "qty": [*quantities, 5, 5]}
+    table = upwell.trending(log, "10s", method="degree", count="quantity")
+    assert table.filter(item_id="x")["recent", "total"].row(0) == (recent, total)
+
+
+def test_a_pandas_series_is_matched_by_id(log):
+    methods = {"series": lambda past: past.table["item_id"].value_counts(), "degree": "degree"}
+    report = upwell.backtest(log.to_pandas(), methods, "7d", count="events", runs=2)
+    assert report.value("series", "auc") == report.value("degree", "auc")
+
+
+def test_cascade_inputs(cascades, log):
+    as_lengths = cascades.select("item_id", age=pl.duration(seconds="seconds"))
+    assert upwell.trending(as_lengths, method="rppm", cascades=True).equals(
+        upwell.trending(cascades, method="rppm", cascades=True, at=1200)
+    )
+    with pytest.raises(upwell.InputError, match="not finished"):
+        upwell.trending(cascades, "6h", cascades=True, finished=cascades.filter(pl.col("seconds") < 1300))
+    with pytest.raises(upwell.InputError, match="has dates"):
+        upwell.trending(log, cascades=True)

@@ -176,6 +176,9 @@ def _values(
     for role, column in cells.items():
         if role in ("user", "item"):
             continue
+        if role == "time" and rules.cascades and column.values.dtype == pl.Duration:
+            values[role] = column.values.dt.total_microseconds()
+            continue
         if not castable_to_text(column.values):
             problem = f"is not a single {role}. --{role}-col chooses another column, and - ignores it."
             column.refuse_any(column.values.is_not_null(), problem)

@@ -89,6 +89,7 @@ def at_cuts(trial: Trial, split: str, cuts: Cuts, runs: int | None) -> Section:
             question = setting.question(setting.activity(cut), trial.k, trial.threads)
             truth = setting.activity(cut + setting.horizon).recent(setting.horizon)
             items = random.permutation(np.flatnonzero(question.past.totals))
+            _note_a_wide_top(trial.k, items, section)
             for label, predict in trial.forecasters.items():
                 verdicts[label].append(_verdict(_noted(predict(question), label, section), question, truth, items))
                 advance(1)
@@ -117,6 +118,7 @@ def of_cascades(trial: Trial) -> Section:
     )
     described = f"the sizes of {counted(len(items), 'cascade')}, {horizon} after they were seen for {age}"
     section = Section("cascades", described, list(trial.forecasters))
+    _note_a_wide_top(trial.k, items, section)
     resamples = [random.integers(len(items), size=len(items)) for _ in range(_RESAMPLES)]
     verdicts: dict[str, list[Verdict]] = {}
     for label, predict in trial.forecasters.items():
@@ -136,6 +138,11 @@ def of_cascades(trial: Trial) -> Section:
                 )
     section.outcomes = _outcomes(verdicts)
     return section
+
+
+def _note_a_wide_top(k: int, items: Indices, section: Section) -> None:
+    if 2 * k >= len(items):
+        section.note(f"The top {k} holds half of the items or more, so even chance scores well. Lower -k.")
 
 
 def _given(parts: list[Forecast]) -> Iterator[str]:

@@ -40,8 +40,9 @@ class Verdict:
 
     @cached_property
     def predicted(self) -> Flags:
-        # Backwards, so that its ties do not fall the same way as the truth's.
-        return top_of(self.levels[::-1], self.k)[::-1]
+        # In another order, so that its ties fall independently of the truth's.
+        order = np.random.default_rng(0).permutation(len(self.score))
+        return top_of(self.levels[order], self.k)[np.argsort(order)]
 
     def found(self, pool: Flags) -> float | None:
         """The share of a pool that the predicted top holds. An empty pool is undefined, not zero."""

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
+import polars as pl
 
 from upwell._kernels.sparse import Doubles, Flags, Indices
 from upwell.data.events import Events
@@ -14,6 +15,8 @@ from upwell.data.times import DAY, NO_TIME, Times
 from upwell.errors import InputError
 
 Count = Literal["links", "events", "quantity"]
+
+_ENOUGH_STEPS = 10
 
 
 class Stream(NamedTuple):
@@ -55,6 +58,13 @@ class Activity:
     @property
     def start(self) -> int:
         return 0 if self.cascades else int(self.counted.time[0])
+
+    @cached_property
+    def resolution(self) -> int:
+        """The step of the log's clock, such as a day where it has only dates."""
+        steps = np.diff(self.counted.time)
+        steps = steps[steps > 0]
+        return int(np.gcd.reduce(steps)) if len(steps) >= _ENOUGH_STEPS else 1
 
     @cached_property
     def totals(self) -> Doubles:
@@ -112,7 +122,10 @@ def _kept_quantities(events: Events) -> Doubles:
     """Purchases less their returns, so that a huge order that was cancelled never trends."""
     if events.quantity is None:
         raise InputError(f"{events.account.source} has no quantities to count. Name their column with --quantity-col.")
-    _, pair = np.unique(events.user.astype(np.int64) << 32 | events.item, return_inverse=True)
-    bought = events.quantity.clip(0)
-    kept = np.bincount(pair, events.quantity).clip(0) / np.bincount(pair, bought).clip(1e-300)
-    return np.asarray(bought * kept[pair])
+    # A return cancels the latest purchases before it. A purchase keeps whatever the stock never again falls below.
+    pair, quantity, stock = ["user", "item"], pl.col("quantity"), pl.col("stock")
+    table = pl.DataFrame({name: events.columns[name] for name in (*pair, "time", "quantity")}).with_row_index()
+    table = table.sort(*pair, "time", "quantity", descending=[False, False, False, True])
+    table = table.with_columns(stock=(quantity.cum_sum() - quantity.cum_sum().cum_min().clip(upper_bound=0)).over(pair))
+    kept = (stock.cum_min(reverse=True).over(pair) - stock + quantity).clip(0, quantity.clip(0))
+    return table.with_columns(kept=kept).sort("index")["kept"].to_numpy()

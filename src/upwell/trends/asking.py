@@ -6,7 +6,7 @@ from typing import Any, cast, get_args
 
 from upwell.data.events import Events
 from upwell.data.reading import Source, read
-from upwell.data.times import default_horizon, duration, moment, spelled_duration
+from upwell.data.times import DAY, default_horizon, duration, moment, spelled_duration
 from upwell.errors import InputError, quoted
 from upwell.trends.activity import Activity, Count
 from upwell.trends.base import Forecaster, Question
@@ -15,6 +15,7 @@ from upwell.trends.registry import FORECASTERS
 Length = str | timedelta
 
 _USUAL_AGE = "20m"
+_IMPOSSIBLE_AGE = "120mo"
 _CASCADE_HORIZONS = 3
 
 
@@ -36,6 +37,11 @@ class Setting:
         return activity
 
     def question(self, past: Activity, k: int, threads: int, finished: Activity | None = None) -> Question:
+        if self.horizon < past.resolution and not past.cascades:
+            step = spelled_duration(past.resolution)
+            raise InputError(
+                f"{self.events.account.source} has times in steps of {step}, so --horizon must be at least that."
+            )
         return Question(past, self.horizon, self.recent, k, threads, finished)
 
     @staticmethod
@@ -47,21 +53,25 @@ class Setting:
             raise InputError(f"--count takes {', '.join(get_args(Count))}, not {quoted(count)}.")
         events, at = read(source, **options | {"at": None}), options.get("at")
         cascades = events.rules.cascades
-        at = _USUAL_AGE if cascades and whole and at is None else at
+        at = _USUAL_AGE if cascades and at is None else at
+        if cascades and events.period and events.period[0] > duration(_IMPOSSIBLE_AGE):
+            raise InputError(f"{events.account.source} has dates, but --cascades needs each item's age in seconds.")
         events = events if at is None or (cascades and whole) else read(events, at=at)
-        if events.period is None:
+        if events.period is None or events.time is None:
             raise InputError(
                 f"{events.account.source} has no times, which trends need. Name their column with --time-col."
             )
         first, last = events.period
         now = last if at is None else moment(at)
+        now = min(now, last) if whole and not cascades else now  # what the log lacks is no outcome
         usual = _CASCADE_HORIZONS * now if cascades else default_horizon(last - first)
+        usual = DAY if usual < DAY <= last - first and not cascades and not (events.time % DAY).any() else usual
         ahead = usual if horizon is None else duration(horizon)
         if now <= 0 and cascades:
             raise InputError("Cascades must be seen for some time. Give --at an age such as 20m.")
-        if ahead > now - first and not cascades:
+        if ahead > last - first and not cascades:
             raise InputError(
-                f"{events.account.source} spans {spelled_duration(now - first, rough=True)}, which cannot support "
+                f"{events.account.source} spans {spelled_duration(last - first, rough=True)}, which cannot support "
                 f"a horizon of {spelled_duration(ahead)}. Shorten --horizon."
             )
         window = duration(recent) if recent is not None else now // 2 if cascades else ahead

@@ -6,9 +6,8 @@ from upwell._kernels.sparse import Doubles
 from upwell.trends import intervals
 from upwell.trends.activity import Activity
 from upwell.trends.base import INTERVAL, Forecast, Question
-from upwell.trends.search import earlier_windows
+from upwell.trends.search import finished_window
 
-_LEAST_FINISHED = 50
 _HALF_LIVES = 2.0 ** np.arange(-5, 1)  # as shares of the age seen
 _RIDGE = 1e-3
 _ROUNDS = 20
@@ -18,10 +17,10 @@ _SIZE_GROUPS = 4
 def forecast(question: Question) -> Forecast:
     """Growth, the log of the size then over the size now, is linear in the logs of how recent the shares are."""
     size = question.past.totals
-    windows = [] if question.finished is None else earlier_windows(question)
-    if not windows or np.count_nonzero(seen := windows[0].past.totals > 0) < _LEAST_FINISHED:
+    if not (window := finished_window(question)):
         return _extrapolated(question)
-    past, truth = windows[0]
+    past, truth = window
+    seen = past.totals > 0
     traits, growth, sizes = _traits(past)[seen], np.log(truth[seen] / past.totals[seen]), past.totals[seen]
     weights = _median_fit(traits, growth)
     errors, predicted = growth - traits @ weights, _traits(question.past) @ weights

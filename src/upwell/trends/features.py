@@ -90,7 +90,7 @@ def snapshots(past: Activity, horizon: int, moments: Sequence[int]) -> Iterator[
             company=_company(
                 past.counted.between(moment - _COMPANY_HORIZONS * horizon, moment), growth, moment, horizon
             ),
-            rate=_rate(plain.values[4].sum(), (moment - past.start) / horizon, HALF_LIVES[4]),
+            rate=horizon * _rate(plain.values[4].sum(), moment - past.start, horizon * HALF_LIVES[4], past.resolution),
         )
 
 
@@ -113,6 +113,10 @@ def _company(part: Stream, growth: Doubles, moment: int, horizon: int) -> Double
     )
 
 
-def _rate(decayed: float, span: float, half_life: float) -> float:
-    """A decayed count over the decayed length of time that it covers."""
-    return float(decayed * np.log(2) / (half_life * -np.expm1(-np.log(2) * max(span, 1e-9) / half_life)))
+def _rate(decayed: float, span: int, half_life: float, step: int) -> float:
+    """A decayed count over the decayed time that it covers, where each tick of the clock stands for a whole step."""
+    ticks, since_last = divmod(span, step)
+    fading = -np.log(2) / half_life
+    return float(
+        decayed / (step * np.exp(fading * since_last) * np.expm1(fading * step * (ticks + 1)) / np.expm1(fading * step))
+    )

@@ -9,7 +9,7 @@ from upwell._kernels.sparse import Doubles
 from upwell.data.times import SECOND
 from upwell.trends.activity import Activity
 from upwell.trends.base import Forecast, Forecaster, Question
-from upwell.trends.search import earlier_windows
+from upwell.trends.search import finished_window
 
 EPSILON = 10.0
 ALPHAS = 10.0 ** np.arange(-3, 0.51, 0.25)
@@ -73,13 +73,13 @@ class Rppm(Forecaster):
     least_gamma: float | None = Field(default=None, ge=0, le=1.9, description="higher makes the rate fade faster")
 
     def forecast(self, question: Question) -> Forecast:
-        learns = question.finished is not None
+        learns = finished_window(question)
         alphas = [self.least_alpha] if self.least_alpha else [0.001, 0.01, 0.1, 1.0] if learns else [_CAUTIOUS[0]]
         gammas = [step / 10 for step in range(13)] if learns else [_CAUTIOUS[1]]
         bounds = list(product(alphas, gammas if self.least_gamma is None else [self.least_gamma]))
         alpha, gamma = bounds[0]
-        if len(bounds) > 1:
-            ((past, truth),) = earlier_windows(question)
+        if learns:
+            past, truth = learns
             fitted, seen = Likelihoods(past), past.totals > 0
             alpha, gamma = min(
                 bounds,

@@ -13,6 +13,7 @@ from upwell.trends.base import Question
 Point = TypeVar("Point")
 
 _WINDOWS = 6
+_LEAST_FINISHED = 50
 _HALF_LIVES = 2.0 ** np.arange(-4, 7)  # in horizons
 
 
@@ -23,12 +24,20 @@ class Window(NamedTuple):
     truth: Doubles
 
 
+def finished_window(question: Question) -> Window | None:
+    """Other cascades at the question's age, beside their later sizes, if there are enough to learn from."""
+    others, age = question.finished, question.past.now
+    if others is None or np.count_nonzero(others.gains(None, age)) < _LEAST_FINISHED:
+        return None
+    return Window(others.until(age), others.gains(None, age + question.horizon))
+
+
 def earlier_windows(question: Question) -> list[Window]:
     """The newest first, half a horizon apart."""
     past, horizon = question.past, question.horizon
     if past.cascades:
-        if question.finished is not None:
-            return [Window(question.finished.until(past.now), question.finished.gains(None, past.now + horizon))]
+        if finished := finished_window(question):
+            return [finished]
         windows = [Window(past.until(past.now // 2), past.totals)]
     else:
         cuts = (past.now - horizon - step * horizon // 2 for step in range(_WINDOWS))

@@ -1,6 +1,7 @@
 """`trending`: the items that are about to be big."""
 
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from upwell._kernels.threads import thread_count
 from upwell.arguments import checked_length
 from upwell.data.events import Events
 from upwell.data.frames import Table, handed_back
-from upwell.data.reading import Source
+from upwell.data.reading import Source, read
 from upwell.data.times import spelled, spelled_duration
 from upwell.errors import InputError, UpwellWarning
 from upwell.metrics.trends import top_of
@@ -21,6 +22,7 @@ from upwell.trends.asking import Length, Setting, forecaster_for
 from upwell.trends.base import Forecaster
 
 _FADING = 0.8
+_LULL, _LULL_HORIZONS, _LULL_ENTRIES = 0.1, 12, 100
 _HISTORY_STEPS = 12
 
 
@@ -56,12 +58,14 @@ def trending(
     )
     if forecast.caveat:
         warnings.warn(forecast.caveat, UpwellWarning, stacklevel=2)
+    _warn_of_a_lull(past, setting.horizon)
 
     lately = past.recent(setting.recent)
     by_total = np.argsort(-past.totals, kind="stable")[: np.count_nonzero(past.totals)]  # the order that breaks ties
     on_top, ever_top = top_of(lately[by_total], k), np.arange(len(by_total)) < k
     places = np.flatnonzero(~on_top) if rising else np.arange(len(by_total))
-    places = places[np.argsort(-forecast.score[by_total[places]].astype(np.float32), kind="stable")[:k]]
+    digits, powers = np.frexp(forecast.score[by_total[places]])  # rounded, so that equal scores tie, however small
+    places = places[np.argsort(-np.ldexp(digits.astype(np.float32).astype(np.float64), powers), kind="stable")[:k]]
     items = by_total[places]
 
     def column(values: Doubles | None) -> pl.Series:
@@ -95,8 +99,22 @@ def _finished(source: Source, setting: Setting, options: dict[str, Any]) -> Acti
     if not setting.events.rules.cascades:
         raise InputError("--finished is a log of other cascades, so it needs --cascades.")
     options = {} if isinstance(source, Events) else options
-    others = Setting.of(source, None, None, setting.count, options | {"cascades": True, "at": None}, whole=False)
-    return others.activity(setting.now + setting.horizon)
+    others, end = read(source, **options | {"cascades": True, "at": None}), setting.now + setting.horizon
+    if others.period is None or others.period[1] < end:
+        raise InputError(f"{others.account.source} is not finished: no cascade reaches {spelled_duration(end)}.")
+    return replace(setting, events=others).activity(end)
+
+
+def _warn_of_a_lull(past: Activity, horizon: int) -> None:
+    usual = past.recent(_LULL_HORIZONS * horizon).sum() / min(_LULL_HORIZONS, max(1, (past.now - past.start) / horizon))
+    last = past.recent(horizon).sum()
+    if last <= _LULL * usual and len(past.counted.time) >= _LULL_ENTRIES and not past.cascades:
+        warnings.warn(
+            f"The {spelled_duration(horizon)} up to {spelled(past.now)} count only {last:,.0f}, and the forecast "
+            "expects that lull to go on. If it is a closure or a stray late row, give --at a time before it.",
+            UpwellWarning,
+            stacklevel=3,
+        )
 
 
 def _history(past: Activity, horizon: int, items: Indices) -> Doubles:
