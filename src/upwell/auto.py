@@ -12,8 +12,8 @@ from upwell.models.registry import RECOMMENDERS
 AUTO = "auto"
 
 
-def named_method(method: str | Method) -> Method | None:
-    """The method that the user chose, or None if they left the choice to us."""
+def method_for(method: str | Method) -> Method:
+    """The method that a user's text or object stands for."""
     if isinstance(method, Method):
         return method
     if not isinstance(method, str):
@@ -23,12 +23,7 @@ def named_method(method: str | Method) -> Method | None:
         raise InputError("auto takes no parameters. Name a method, as in hybrid:lam=0.4.")
     if name not in (names := [AUTO, *RECOMMENDERS.places]):
         raise InputError(f"There is no method {quoted(name)}. Choose from: {', '.join(names)}.")
-    return None if name == AUTO else RECOMMENDERS.parse(method)
-
-
-def default_method() -> Method:
-    """What `auto` stands for."""
-    return RECOMMENDERS.parse("hybrid")
+    return RECOMMENDERS.parse("hybrid" if name == AUTO else method)
 
 
 def fit(source: Source, method: str | Method = AUTO, *, threads: int | None = None, **options: Any) -> Model:
@@ -37,7 +32,7 @@ def fit(source: Source, method: str | Method = AUTO, *, threads: int | None = No
     `method` is a name with any parameters, such as "hybrid:lam=0.4", or an object such as `upwell.Hybrid(lam=0.4)`.
     `threads` defaults to every core that the process may use.
     """
-    chosen = named_method(method) or default_method()
+    chosen = method_for(method)
     if own := options.keys() & type(chosen).model_fields.keys():
         raise InputError(f"A method's parameters go in its text, as in '{chosen.name}:{min(own)}={options[min(own)]}'.")
     return Model(read(source, **options), chosen, threads)

@@ -93,12 +93,8 @@ class Past:
     _question: Question
 
     @property
-    def _items(self) -> Any:
-        return np.flatnonzero(self._question.past.totals)
-
-    @property
     def item_ids(self) -> pl.Series:
-        return self._setting.events.items.at(self._items)
+        return self._setting.events.items.at(self._question.past.known_items)
 
     @property
     def at(self) -> datetime:
@@ -116,12 +112,12 @@ class Past:
     def counts(self, last: Length | None = None) -> Doubles:
         """Each item's count in the last stretch of time, or in all of it."""
         past = self._question.past
-        return np.asarray((past.totals if last is None else past.recent(duration(last)))[self._items])
+        return np.asarray((past.totals if last is None else past.recent(duration(last)))[past.known_items])
 
 
 def _ask(function: Any, label: str, setting: Setting, question: Question) -> Forecast:
     past = Past(setting, question)
-    answer, items = function(past), np.flatnonzero(question.past.totals)
+    answer, items = function(past), question.past.known_items
     arrays: dict[str, Any] = {}
     given = answer if isinstance(answer, Mapping) else {"score": answer}
     for name in ("score", *(given.keys() & {"expected", "low", "high"})):

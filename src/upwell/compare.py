@@ -8,7 +8,7 @@ from typing import Any
 from upwell import progress
 from upwell._kernels.threads import thread_count
 from upwell.arguments import checked_length, checked_runs, labelled
-from upwell.auto import AUTO, default_method, named_method
+from upwell.auto import AUTO, method_for
 from upwell.data.events import Events
 from upwell.data.reading import Source, read, read_more, read_options
 from upwell.data.times import duration
@@ -95,7 +95,7 @@ def evaluate(
 def read_test(test: Source, events: Events, options: Mapping[str, Any]) -> Events:
     """Read a test set by the rules of its training log."""
     kept = {} if isinstance(test, Events) else {name: options[name] for name in _SAME_FOR_THE_TEST if name in options}
-    probe = read_more(test, read_options(kept), events.rules.changed(rating_top=events.rating_top))
+    probe = read_more(test, read_options(kept), events.settled_rules)
     if not len(probe.users):
         raise InputError(
             probe.account.no_users or f"{probe.account.source}: the probe is empty, with no event of a user."
@@ -146,9 +146,9 @@ def _entries(methods: Any, tune: str | None, has_test: bool, sweeps: dict[str, S
 def _of_text(label: str | None, text: str, tune: str | None, sweeps: dict[str, Sweep]) -> Iterator[Contestant | Tuned]:
     variants = expand_spec(text)
     if len(variants) == 1:
-        yield _built_in(label or text.strip(), named_method(variants[0].spec) or default_method())
+        yield _built_in(label or text.strip(), method_for(variants[0].spec))
         return
-    methods = [named_method(variant.spec) or default_method() for variant in variants]
+    methods = [method_for(variant.spec) for variant in variants]
     if tune:
         yield Tuned(label or f"{text.strip()} (tuned)", [_built_in(str(method), method) for method in methods], tune)
         return
@@ -163,7 +163,7 @@ def _built_in(label: str, method: Method) -> Contestant:
 
 def _of_object(label: str | None, method: Any) -> Contestant:
     if isinstance(method, Method | str):
-        return _built_in(label or str(method), named_method(method) or default_method())
+        return _built_in(label or str(method), method_for(method))
     if isinstance(method, outsiders.Lists):
         return Contestant(label or method.name, partial(method.answers, label or method.name))
     if not outsiders.is_model(method):

@@ -103,6 +103,11 @@ def among(keys: Indices, rows: Rows) -> Flags:
     return np.asarray(entries[np.searchsorted(entries, keys)] == keys)
 
 
+def listed_among(lists: Indices, rows: Rows) -> Flags:
+    """Which places of the lists, a list for each row, hold an entry of that row. -1 is none."""
+    return among(np.arange(len(lists))[:, None] << 32 | lists, rows)
+
+
 def union(first: Rows, second: Rows) -> Rows:
     """Each row's entries from both."""
     if not len(first.columns):

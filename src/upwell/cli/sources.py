@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from upwell import progress, storage
-from upwell.auto import AUTO, fit, named_method
+from upwell.auto import AUTO, fit, method_for
 from upwell.cli.options import Common
 from upwell.data.events import Events
 from upwell.data.files import id_list
@@ -41,7 +41,7 @@ def open_uncut(sources: Sequence[str], common: Common) -> Events:
 
 def open_model(sources: Sequence[str], method: str | None, common: Common) -> Model:
     """Fit a log, or open a saved model, which `method` refits."""
-    named_method(method or AUTO)  # a mistyped method is refused before any reading
+    method_for(method or AUTO)  # a mistyped method is refused before any reading
     events, saved = _opened(sources, common)
     model = fit(events, method or saved or AUTO, threads=common.threads)
     progress.note(f"Model: {model!r}")

@@ -2,12 +2,15 @@
 
 import math
 import sys
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from upwell.cli.options import Common, Horizon, Length, Output, ReportFile, Seed, Sources, TitlesFile
 from upwell.trends.registry import FORECASTERS
+
+if TYPE_CHECKING:
+    import polars as pl
 
 _HELP = f"One of {', '.join(FORECASTERS.places)}. See 'upwell methods'."
 _BARS = " ▁▂▃▄▅▆▇█"
@@ -30,8 +33,6 @@ def trending(
     output: Output = None,
 ) -> None:
     """The items that are about to be big, and how sure that is."""
-    import polars as pl
-
     from upwell.cli.output import Destination
     from upwell.cli.sources import open_uncut
     from upwell.trends import trending as forecasts
@@ -52,24 +53,23 @@ def trending(
         threads=common.threads,
         at=common.reading.get("at"),
     )
-    if drawn:
-        sparks = pl.Series([sparkline(counts) for counts in table["history"].to_list()], dtype=pl.String)
-        whole = pl.col("low", "high").round().cast(pl.Int64)
-        table = table.with_columns(whole).with_columns(
-            pl.col("expected").round(1), history=sparks, likely=pl.format("{}–{}", "low", "high")
-        )
-        figures = (
-            ["score"]
-            if table["expected"].has_nulls()
-            else ["expected"]
-            if table["low"].has_nulls()
-            else ["expected", "likely"]
-        )
-        table = table.select("rank", "item_id", *figures, "recent", "status", "history")
-    destination.send(table)
+    destination.send(_for_a_terminal(table) if drawn else table)
 
 
-def sparkline(counts: list[float]) -> str:
+def _for_a_terminal(table: "pl.DataFrame") -> "pl.DataFrame":
+    import polars as pl
+
+    figures = [pl.col("expected").round(1)]
+    if table["expected"].has_nulls():
+        figures = [pl.col("score")]
+    elif not table["low"].has_nulls():
+        low, high = (pl.col(name).round().cast(pl.Int64) for name in ("low", "high"))
+        figures.append(pl.format("{}–{}", low, high).alias("likely"))
+    sparks = pl.Series("history", [_sparkline(counts) for counts in table["history"].to_list()], dtype=pl.String)
+    return table.select("rank", "item_id", *figures, "recent", "status", sparks)
+
+
+def _sparkline(counts: list[float]) -> str:
     top = max(counts) or 1
     return "".join(_BARS[math.ceil(count / top * (len(_BARS) - 1))] for count in counts)
 

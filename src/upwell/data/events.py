@@ -88,6 +88,11 @@ class Events:
         """By user, the item with the same id, or NO_ID. In a network that is the user themselves."""
         return self.items.find(self.users.values)
 
+    @property
+    def settled_rules(self) -> Rules:
+        """The rules with this log's rating scale fixed, for events that must be judged as it was."""
+        return self.rules.changed(rating_top=self.rating_top)
+
     def check_for_lists(self) -> None:
         """Refuse a log without users, and warn where the ratings do not fit their scale."""
         if not len(self.users):
@@ -146,7 +151,7 @@ class Events:
         """This log and more events, under this log's rules. Events without times come just after its last."""
         if later.time is None and self.period:
             later = replace(later, time=np.full(len(later), self.period[1] + 1))
-        return replace(joined([self, later]), rules=self.rules.changed(rating_top=self.rating_top))
+        return replace(joined([self, later]), rules=self.settled_rules)
 
     def to_table(self) -> Table:
         """The events as `user_id`, `item_id`, and whichever of `time`, `rating`, `quantity` and `weight` they have."""

@@ -34,14 +34,14 @@ class Rankings(NamedTuple):
 
 def read_rankings(source: Source, encoding: str | None = None) -> Rankings:
     if not isinstance(source, str | os.PathLike):
-        return rankings_in(frame_sheet(source))
+        return _rankings_in(frame_sheet(source))
     sheets = [sheet for path in files.expand([source]) for sheet in files.sheets_in(path, encoding)]
     if len(sheets) != 1:
         raise InputError(f"{os.fspath(source)} must hold one table of lists, and holds {len(sheets)}.")
-    return rankings_in(sheets[0])
+    return _rankings_in(sheets[0])
 
 
-def rankings_in(sheet: Sheet) -> Rankings:
+def _rankings_in(sheet: Sheet) -> Rankings:
     header = sheet.header or (["user", "item"] if sheet.width == 2 else [])
     sheet = replace(sheet, header=header)
     sides = [*best_named(sheet, "user", []), *best_named(sheet, "item", [])]

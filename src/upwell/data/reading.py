@@ -27,6 +27,7 @@ Source = Any
 """A path, a glob, a list of those, a pandas, Polars or Arrow table, a list of rows, a SciPy matrix, or `Events`."""
 
 _FEW_ROWS = 20
+_LINK_OPTIONS = ("min_rating", "network", "cascades")  # these also apply to events that are already read
 
 
 def read(source: Source, **options: Any) -> Events:
@@ -54,10 +55,10 @@ def read_options(options: dict[str, Any]) -> ReadOptions:
 
 def read_more(source: Source, options: ReadOptions, rules: Rules) -> Events:
     """Read events, perhaps none, that continue a log with these rules."""
-    given = {name: getattr(options, name) for name in ("min_rating", "network", "cascades")}
+    given = {name: getattr(options, name) for name in _LINK_OPTIONS}
     given = {name: value for name, value in given.items() if value is not None}
     if isinstance(source, Events):
-        if late := options.model_dump(exclude_none=True).keys() - {"min_rating", "network", "cascades", "at"}:
+        if late := options.model_dump(exclude_none=True).keys() - {*_LINK_OPTIONS, "at"}:
             raise InputError(f"{source.account.source} is already read, so {', '.join(sorted(late))} cannot apply.")
         events = replace(source, rules=source.rules.changed(**given)) if given else source
     elif is_matrix(source):

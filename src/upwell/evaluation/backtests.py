@@ -88,7 +88,7 @@ def at_cuts(trial: Trial, split: str, cuts: Cuts, runs: int | None) -> Section:
         for cut in moments:
             question = setting.question(setting.activity(cut), trial.k, trial.threads)
             truth = setting.activity(cut + setting.horizon).recent(setting.horizon)
-            items = random.permutation(np.flatnonzero(question.past.totals))
+            items = random.permutation(question.past.known_items)
             _note_a_wide_top(trial.k, items, section)
             for label, predict in trial.forecasters.items():
                 verdicts[label].append(_verdict(_noted(predict(question), label, section), question, truth, items))
@@ -113,19 +113,18 @@ def of_cascades(trial: Trial) -> Section:
     whole = setting.activity(setting.now + setting.horizon)
     question = setting.question(setting.activity(setting.now), trial.k, trial.threads)
     items, folds = (
-        random.permutation(np.flatnonzero(question.past.totals)),
+        random.permutation(question.past.known_items),
         random.permutation(whole.n_items) % _CASCADE_FOLDS,
     )
     described = f"the sizes of {counted(len(items), 'cascade')}, {horizon} after they were seen for {age}"
     section = Section("cascades", described, list(trial.forecasters))
     _note_a_wide_top(trial.k, items, section)
     resamples = [random.integers(len(items), size=len(items)) for _ in range(_RESAMPLES)]
+    questions = [question._replace(finished=whole.of_items(folds != fold)) for fold in range(_CASCADE_FOLDS)]
     verdicts: dict[str, list[Verdict]] = {}
     for label, predict in trial.forecasters.items():
         with progress.task(f"Backtesting {label}"):
-            parts = [
-                predict(question._replace(finished=whole.of_items(folds != fold))) for fold in range(_CASCADE_FOLDS)
-            ]
+            parts = [predict(one) for one in questions]
         merged = {name: np.choose(folds, [getattr(part, name) for part in parts]) for name in _given(parts)}
         forecast = _noted(Forecast(**merged, how="", caveat=parts[0].caveat), label, section)
         verdicts[label] = [_verdict(forecast, question, whole.totals, items)]

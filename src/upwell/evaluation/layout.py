@@ -24,7 +24,7 @@ def blocks(results: Results, pictures: Mapping[str | None, Sequence[Picture]] | 
         yield Heading(f"Split: {section.split}", 2)
         yield section.description[0].upper() + section.description[1:] + "."
         leaders = results.ordered(section, results.headline)
-        methods = list(dict.fromkeys([*leaders, *section.methods]))
+        methods = results.shown_order(section)
         if len(methods) > _MOST_METHODS:
             yield f"These are the first {_MOST_METHODS} of {len(methods):,} by {results.headline}. The table has all."
         yield from _grids(results, section, methods[:_MOST_METHODS])

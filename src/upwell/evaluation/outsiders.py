@@ -11,9 +11,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from upwell._kernels.sparse import Indices, Singles
-from upwell.data.frames import Table, frame_sheet
+from upwell.data.frames import Table
 from upwell.data.ids import NO_ID
-from upwell.data.rankings import Rankings, rankings_in, read_rankings
+from upwell.data.rankings import Rankings, read_rankings
 from upwell.data.reading import Source
 from upwell.errors import InputError, counted
 from upwell.evaluation.contestants import Answers, Job, lists_and_ranks, ranks_from
@@ -85,7 +85,7 @@ def answers_of_model(original: Any, label: str, job: Job) -> Answers:
         return Answers(best.items, ranks)
     given = model.recommend(fold.users.copy(), job.k)
     answers = (
-        _from_ids(rankings_in(frame_sheet(given)), label, job)
+        _from_ids(read_rankings(given), label, job)
         if hasattr(given, "columns")
         else Answers(_from_numbers(given, label, job))
     )

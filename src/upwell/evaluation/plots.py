@@ -23,7 +23,7 @@ _MOST_DOTS = 25
 _MOST_PLOTTED_SPLITS = 6
 _LEAST_USERS = 10
 _COLUMNS = 3
-STYLE: Any = {
+_STYLE: Any = {
     "text.parse_math": False,
     "svg.hashsalt": "upwell",
     "svg.fonttype": "none",
@@ -38,7 +38,7 @@ Draw = Callable[[Axes, pl.DataFrame], None]
 
 def plots_of(results: Results) -> dict[str | None, list[Picture]]:
     """The pictures of each split, and under None those that span splits."""
-    with matplotlib.rc_context(STYLE), warnings.catch_warnings():
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # the browser draws the text, with its own fonts
         table = results.table()
         pictures: dict[str | None, list[Picture]] = {None: list(_sweeps(results, table))}
@@ -77,16 +77,16 @@ def _short(label: str) -> str:
     return inert(label if len(label) <= 44 else label[:43] + "…")
 
 
-def _curves(panel: Axes, rows: pl.DataFrame, x: str, series: str, names: Sequence[str]) -> None:
+def _curves(panel: Axes, rows: pl.DataFrame, x: str, names: Sequence[str]) -> None:
     for place, name in enumerate(names):
-        own = rows.filter(pl.col(series) == name).sort(x)
+        own = rows.filter(method=name).sort(x)
         colour = f"C{place}"
         panel.plot(own[x], own["value"], color=colour, marker="o", markersize=3, label=_short(name), gid="curve")
         panel.fill_between(own[x], own["low"].to_numpy(), own["high"].to_numpy(), color=colour, alpha=0.12, linewidth=0)
 
 
 def _of_section(results: Results, section: Section, table: pl.DataFrame) -> Iterator[Picture]:
-    methods = list(dict.fromkeys([*results.ordered(section, results.headline), *section.methods]))[:_MOST_DOTS]
+    methods = results.shown_order(section)[:_MOST_DOTS]
 
     def dots(panel: Axes, rows: pl.DataFrame) -> None:
         rows = rows.filter(pl.col("method").is_in(methods))
@@ -128,7 +128,7 @@ def _by_degree(results: Results, section: Section, by: str, methods: Sequence[st
     ticks = starts[:: math.ceil(len(starts) / 8)]
 
     def curves(panel: Axes, rows: pl.DataFrame) -> None:
-        _curves(panel, rows.filter(pl.col("users") >= _LEAST_USERS), "bin", "method", methods)
+        _curves(panel, rows.filter(pl.col("users") >= _LEAST_USERS), "bin", methods)
         panel.set_xticks([place for place, _ in ticks], [str(start) for _, start in ticks])
         panel.set_xlabel(by.replace("_", " "))
 
@@ -165,7 +165,7 @@ def _sweep(results: Results, table: pl.DataFrame, names: Sequence[str], caption:
     table = table if by_method else table.with_columns(method=pl.lit(caption))
 
     def line(panel: Axes, rows: pl.DataFrame) -> None:
-        _curves(panel, rows, columns[0], "method", table["method"].unique(maintain_order=True).to_list()[:_MOST_LINES])
+        _curves(panel, rows, columns[0], table["method"].unique(maintain_order=True).to_list()[:_MOST_LINES])
         panel.set_xlabel(names[0])
 
     def plane(panel: Axes, rows: pl.DataFrame) -> None:

@@ -131,6 +131,10 @@ class Results:
         best_first = self.metrics[metric].higher_is_better
         return sorted(methods, key=lambda method: section.tallies[method][metric].value, reverse=best_first)
 
+    def shown_order(self, section: Section) -> list[str]:
+        """Every method, best first by the headline metric, and then those that lack it."""
+        return list(dict.fromkeys([*self.ordered(section, self.headline), *section.methods]))
+
     def differences(
         self, section: Section, metric: str, pairs: Iterable[tuple[str, str]], tests: int = 0
     ) -> list[Difference]:

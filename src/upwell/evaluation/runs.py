@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from upwell import progress
-from upwell._kernels.sparse import Flags, Indices, among, union
+from upwell._kernels.sparse import Flags, Indices, listed_among, union
 from upwell._kernels.threads import share_out
 from upwell.data.times import spelled
 from upwell.errors import InputError, counted
@@ -168,7 +168,7 @@ def _check_probe(fold: Fold, split: object) -> None:
 
 def _lists_seen_items(lists: Indices, fold: Fold) -> bool:
     seen = union(fold.queries.profile, fold.queries.barred)
-    return bool(among(np.arange(len(lists))[:, None] << 32 | lists, seen).any())
+    return bool(listed_among(lists, seen).any())
 
 
 def _bins(degrees: Indices) -> list[tuple[int, int]]:

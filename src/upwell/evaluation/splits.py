@@ -80,7 +80,7 @@ class _Sampled(Split):
         held = arrivals <= np.partition(arrivals, size - 1)[size - 1]
         probe = subset(graph.links, held)
         train = events.select(~among(events.user.astype(np.int64) << 32 | events.item, probe))
-        train = replace(train, rules=events.rules.changed(rating_top=events.rating_top))
+        train = replace(train, rules=events.settled_rules)
         return Fold.of(train, events.users, events.items, probe)
 
 
@@ -191,7 +191,7 @@ def _cut(events: Events, cut: int, horizon: int) -> Fold:
 
 def _against(train: Events, test: Events) -> Fold:
     """The test events become links by the training log's rules."""
-    test = replace(test, rules=train.rules.changed(rating_top=train.rating_top))
+    test = replace(test, rules=train.settled_rules)
     return Fold.of(train, test.users, test.items, Graph.of(test).links)
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from upwell._kernels.sparse import Doubles, Flags, Indices, Rows, among, subset, take
+from upwell._kernels.sparse import Doubles, Flags, Indices, Rows, listed_among, subset, take
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +22,7 @@ class Outcome:
 
     @cached_property
     def hits(self) -> Flags:
-        return among(np.arange(len(self.lists))[:, None] << 32 | self.lists, self.probe)
+        return listed_among(self.lists, self.probe)
 
     @cached_property
     def known(self) -> Flags:

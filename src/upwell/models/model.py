@@ -163,10 +163,10 @@ class Model:
 
     def read(self, source: Source, **options: Any) -> Events:
         """Read more events by the rules of this model's log, as `update` does, without taking them in."""
-        asked, rules = read_options(options), self.events.rules
+        asked, rules = read_options(options), self.events.settled_rules
         if asked.min_rating not in (None, rules.min_rating) or asked.network not in (None, rules.network):
             raise InputError("An update keeps the model's --min-rating and --network. To change them, fit again.")
-        return read_more(source, asked, rules.changed(rating_top=self.events.rating_top))
+        return read_more(source, asked, rules)
 
     def update(self, source: Source, **options: Any) -> Self:
         """Take in more events, read by the same rules as the log. The result equals a fit to all of them."""

@@ -39,7 +39,7 @@ _ARRAY_TYPES = {"user": np.int32, "item": np.int32} | {name: np.asarray(value).d
 def save(path: Path, events: Events, method: Method) -> None:
     content = {
         "method": str(method),
-        "rules": events.rules.changed(rating_top=events.rating_top).model_dump(mode="json"),
+        "rules": events.settled_rules.model_dump(mode="json"),
         "from_pandas": events.from_pandas,
         **{name: {"type": str(ids.values.dtype), "ids": ids.values.to_list()} for name, ids in _ids(events).items()},
     }

@@ -70,6 +70,11 @@ class Activity:
     def totals(self) -> Doubles:
         return self.gains(None, self.now)
 
+    @cached_property
+    def known_items(self) -> Indices:
+        """Those with a count so far, which are the only ones that a forecast covers."""
+        return np.flatnonzero(self.totals)
+
     def gains(self, after: int | None, until: int) -> Doubles:
         part = self.counted.between(after, until)
         return np.bincount(part.item, part.amount, self.n_items).astype(np.float64, copy=False)
