@@ -1,7 +1,7 @@
 """Checks of the arguments that several public functions take."""
 
 from collections.abc import Mapping
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 from upwell.errors import InputError
@@ -29,3 +29,9 @@ def labelled(methods: Any) -> list[tuple[str | None, Any]]:
     if isinstance(methods, Mapping):
         return [(str(label), method) for label, method in methods.items()]
     return [(None, method) for method in (methods if isinstance(methods, list | tuple) else [methods])]
+
+
+def checked_novelty(novelty: float) -> float:
+    if isinstance(novelty, bool) or not isinstance(novelty, Real) or not 0 <= novelty <= 1:
+        raise InputError(f"novelty must be a number from 0 to 1, not {novelty!r}.")
+    return float(novelty)

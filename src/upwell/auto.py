@@ -1,19 +1,27 @@
 """`fit`: picks a recommender and its parameters for a log."""
 
+from datetime import timedelta
 from typing import Any
 
+from upwell import progress
+from upwell._kernels.threads import thread_count
+from upwell.arguments import whole_number
+from upwell.choosing import choose
 from upwell.data.reading import Source, read
+from upwell.data.times import duration
 from upwell.declared import split_spec
 from upwell.errors import InputError, quoted
-from upwell.models.base import Method
+from upwell.evaluation.contestants import Answers, Job, answers_of
+from upwell.models.base import Method, TrendMethod
 from upwell.models.model import Model
 from upwell.models.registry import RECOMMENDERS
+from upwell.models.saving import Recipe
 
 AUTO = "auto"
 
 
-def method_for(method: str | Method) -> Method:
-    """The method that a user's text or object stands for."""
+def method_for(method: str | Method) -> Method | None:
+    """The method that a user's text or object stands for, or None for `auto`."""
     if isinstance(method, Method):
         return method
     if not isinstance(method, str):
@@ -23,16 +31,43 @@ def method_for(method: str | Method) -> Method:
         raise InputError("auto takes no parameters. Name a method, as in hybrid:lam=0.4.")
     if name not in (names := [AUTO, *RECOMMENDERS.places]):
         raise InputError(f"There is no method {quoted(name)}. Choose from: {', '.join(names)}.")
-    return RECOMMENDERS.parse("hybrid" if name == AUTO else method)
+    return None if name == AUTO else RECOMMENDERS.parse(method)
 
 
-def fit(source: Source, method: str | Method = AUTO, *, threads: int | None = None, **options: Any) -> Model:
+def fit(
+    source: Source,
+    method: str | Method = AUTO,
+    *,
+    horizon: str | timedelta | None = None,
+    seed: int = 0,
+    threads: int | None = None,
+    **options: Any,
+) -> Model:
     """Fit a recommender to a log. `source` and the further options are those of `upwell.read`.
 
     `method` is a name with any parameters, such as "hybrid:lam=0.4", or an object such as `upwell.Hybrid(lam=0.4)`.
-    `threads` defaults to every core that the process may use.
+    With "auto", the model's `method` says what was chosen, and its `reason` why. `seed` picks the samples for that.
+    `horizon`, such as "7d", is how far ahead the trend looks. `threads` defaults to every core.
     """
-    chosen = method_for(method)
-    if own := options.keys() & type(chosen).model_fields.keys():
+    chosen, reason, ahead = method_for(method), None, None if horizon is None else duration(horizon)
+    if chosen and (own := options.keys() & type(chosen).model_fields.keys()):
         raise InputError(f"A method's parameters go in its text, as in '{chosen.name}:{min(own)}={options[min(own)]}'.")
-    return Model(read(source, **options), chosen, threads)
+    if chosen and ahead and chosen.own_horizon() not in (None, ahead):
+        raise InputError(f"{chosen} has a horizon already, and --horizon differs. Give one of them.")
+    events, seed = read(source, **options), whole_number("seed", seed, 0)
+    if chosen is None:
+        events.check_users()
+        chosen, reason = choose(events, ahead or events.usual_horizon, True, seed, thread_count(threads))
+        progress.note(f"Chose --method {chosen}\n  {reason}")
+    elif isinstance(chosen, TrendMethod) and not events.period:
+        progress.note(f"The log has no times, so {chosen.name} takes all-time popularity for the trend.")
+    return Model(Recipe(events, chosen, ahead, reason=reason), threads)
+
+
+def auto_answers(job: Job) -> Answers:
+    """`auto` in an evaluation, where it chooses anew from each fold's training events."""
+    fold = job.fold
+    method, _ = choose(fold.train, fold.horizon, fold.ahead, job.seed, job.threads)
+    timeless = "This probe does not lie after the training events, so auto ignores their times."
+    notes = (timeless,) if fold.train.period and not fold.ahead else ()
+    return answers_of(method, job)._replace(choice=str(method), notes=notes)

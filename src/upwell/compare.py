@@ -7,8 +7,8 @@ from typing import Any
 
 from upwell import progress
 from upwell._kernels.threads import thread_count
-from upwell.arguments import checked_length, checked_runs, labelled
-from upwell.auto import AUTO, method_for
+from upwell.arguments import checked_length, checked_novelty, checked_runs, labelled
+from upwell.auto import AUTO, auto_answers, method_for
 from upwell.data.events import Events
 from upwell.data.reading import Source, read, read_more, read_options
 from upwell.data.times import duration
@@ -42,6 +42,8 @@ def evaluate(
     metrics: str | Sequence[str] | None = None,
     tune: str | None = None,
     horizon: str | timedelta | None = None,
+    repeats: bool = False,
+    novelty: float = 0.0,
     breakdowns: bool | None = None,
     seed: int = 0,
     threads: int | None = None,
@@ -54,11 +56,12 @@ def evaluate(
 
     `split` is "time" (the default where there are times), "random:probe=0.1" or "degree:theta=0.5,phi=0", or a list
     of them, and may sweep too. `test` is a log to use as the probe instead. `runs` repeats a split; for "time" it
-    is the number of cuts, each scored on the `horizon` after it.
+    is the number of cuts, each scored on the `horizon` after it. With `repeats`, lists may hold what a user has,
+    and taking it again counts as a hit. `novelty` sets that dial for upwell's methods.
 
     With `tune`, a metric's name, each swept method picks its values on a learning set inside the training events.
     A list of objects under one label of a dict is then such a choice too.
-    `breakdowns` by degree are made unless there are more than 40 pairs of method and split.
+    `breakdowns` by degree and by novelty are made unless there are more than 40 pairs of method and split.
     """
     sweeps: dict[str, Sweep] = {}
     chosen_metrics, length = _metrics(metrics), checked_length(k)
@@ -70,7 +73,7 @@ def evaluate(
     )
     if test is not None and split is not None:
         raise InputError("A test set is a split already, so give --test or --split, not both.")
-    runs, seed = checked_runs(runs, seed)
+    (runs, seed), novelty = checked_runs(runs, seed), checked_novelty(novelty)
     splits = _splits(split, sweeps) if split is not None else {}
     events = read(source, **options)
     events.check_for_lists()
@@ -78,9 +81,9 @@ def evaluate(
         splits = {"test": GivenSplit(test=read_test(test, events, options))}
     splits = splits or _splits("time" if events.period else "random", sweeps)
 
-    log = Log(events, seed, None if horizon is None else duration(horizon))
+    log = Log(events, seed, None if horizon is None else duration(horizon), bool(repeats))
     broken_down = len(entries) * len(splits) <= _MOST_BROKEN_DOWN if breakdowns is None else breakdowns
-    plan = Plan(entries, chosen_metrics, length, thread_count(threads), broken_down)
+    plan = Plan(entries, chosen_metrics, length, thread_count(threads), broken_down, novelty)
     with progress.task(
         "Evaluating", total=len(entries) * sum(runs or split.usual_runs for split in splits.values())
     ) as advance:
@@ -157,8 +160,8 @@ def _of_text(label: str | None, text: str, tune: str | None, sweeps: dict[str, S
         yield _built_in(str(method), method)
 
 
-def _built_in(label: str, method: Method) -> Contestant:
-    return Contestant(label, partial(answers_of, method), built_in=True)
+def _built_in(label: str, method: Method | None) -> Contestant:
+    return Contestant(label, auto_answers if method is None else partial(answers_of, method), built_in=True)
 
 
 def _of_object(label: str | None, method: Any) -> Contestant:

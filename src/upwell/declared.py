@@ -27,6 +27,8 @@ class Declared(BaseModel):
             super().__init__(**values)
         except ValidationError as error:
             fault = error.errors()[0]
+            if isinstance(cause := fault.get("ctx", {}).get("error"), InputError):
+                raise cause from None
             name, fields = str(fault["loc"][0]), type(self).model_fields
             if name not in fields:
                 valid = f"Choose from: {', '.join(fields)}." if fields else "It takes none."
@@ -34,7 +36,7 @@ class Declared(BaseModel):
             limits = self.valid_values(name)
             reason = f"it must be {limits}" if limits else fault["msg"].lower()
             if isinstance(fault["input"], str) and limits and len(_choices(fault["input"])) > 1:
-                reason += "; only evaluate takes a range"
+                reason += "; only evaluate and backtest take a range"
             raise InputError(f"{self.label()} cannot take {name}={quoted(fault['input'])}: {reason}.") from None
 
     @classmethod

@@ -1,25 +1,53 @@
 """Every score of a few queries: the walk's two passes, for 8 queries at once in the lanes of a line."""
 
+from typing import Any
+
 import numpy as np
 
 from upwell._kernels import lines
-from upwell._kernels.best import Queries
-from upwell._kernels.jit import kernel
-from upwell._kernels.sparse import Doubles, Singles, row, span
-from upwell._kernels.walk import Network
+from upwell._kernels.best import Queries, lean_of
+from upwell._kernels.jit import helper, kernel
+from upwell._kernels.sparse import Codes, Doubles, Singles, row, span
+from upwell._kernels.walk import Network, Targets
 
 LANES = 8
 
 
-def all_scores(network: Network, target: Doubles, queries: Queries) -> Singles:
-    """profile · W · diag(target), a row a query."""
-    out = np.empty((queries.profile.height, len(target)), np.float32)
-    _score(network, target, queries, lines.table(network.by_user.height, np.float64), lines.table(1, np.float64), out)
+def all_scores(network: Network, targets: Targets, queries: Queries, sharpening: float = 0.0) -> Singles:
+    """A row a query. `sharpening` takes that much of a blurred copy from the amounts that reach the users."""
+    out = np.empty((queries.profile.height, len(targets.scale)), np.float32)
+    sums = lines.table(network.by_user.height, np.float64)
+    spare = lines.table(len(targets.scale) if sharpening else 1, np.float64)
+    _score(network, targets, queries, float(sharpening), sums, spare, out)
     return out
 
 
+@helper
+def _total(table: Doubles, places: Codes) -> Any:
+    even = lines.load(table, places[-1]) if len(places) & 1 else lines.zeros(table)
+    odd = lines.zeros(table)
+    for pair in range(len(places) >> 1):
+        even = lines.add(even, lines.load(table, places[2 * pair]))
+        odd = lines.add(odd, lines.load(table, places[2 * pair + 1]))
+    return lines.add(even, odd)
+
+
+@helper
+def _sharpen(network: Network, amount: float, sums: Doubles, means: Doubles) -> None:
+    """sums -= amount · Du⁻¹ · R · Di⁻¹ · Rᵀ · sums"""
+    for item in range(len(means)):
+        users = row(network.by_item, item)
+        lines.store(means, item, lines.scale(_total(sums, users), 1 / max(1, len(users))))
+    for user in range(len(sums)):
+        items = row(network.by_user, user)
+        blurred = lines.scale(_total(means, items), -amount / max(1, len(items)))
+        lines.store(sums, user, lines.add(lines.load(sums, user), blurred))
+
+
 @kernel
-def _score(network: Network, target: Doubles, queries: Queries, sums: Doubles, line: Doubles, out: Singles) -> None:
+def _score(
+    network: Network, targets: Targets, queries: Queries, sharpening: float, sums: Doubles, spare: Doubles, out: Singles
+) -> None:
     for first in range(0, len(out), LANES):
         width = min(LANES, len(out) - first)
         for user in range(len(sums)):
@@ -32,13 +60,18 @@ def _score(network: Network, target: Doubles, queries: Queries, sums: Doubles, l
                     sums[user, np.uint64(lane)] += amount
         for user in range(len(sums)):
             lines.store(sums, user, lines.scale(lines.load(sums, user), network.user_weights[user]))
-        for item in range(len(target)):
+        if sharpening:
+            _sharpen(network, sharpening, sums, spare)
+        for item in range(len(targets.scale)):
             users = row(network.by_item, item)
-            even = lines.load(sums, users[-1]) if len(users) & 1 else lines.zeros(sums)
-            odd = lines.zeros(sums)
-            for pair in range(len(users) >> 1):
-                even = lines.add(even, lines.load(sums, users[2 * pair]))
-                odd = lines.add(odd, lines.load(sums, users[2 * pair + 1]))
-            lines.store(line, 0, lines.scale(lines.add(even, odd), target[item]))
+            if len(network.strengths_by_item):
+                total, strengths = lines.zeros(sums), span(network.by_item, network.strengths_by_item, item)
+                for entry in range(len(users)):
+                    total = lines.add(total, lines.scale(lines.load(sums, users[entry]), strengths[entry]))
+            else:
+                total = _total(sums, users)
+            lines.store(spare, 0, lines.scale(total, targets.scale[item]))
             for lane in range(width):
-                out[np.uint64(first + lane), item] = line[0, lane]
+                out[np.uint64(first + lane), item] = (
+                    spare[0, lane] + lean_of(queries, first + lane) * targets.bias[item]
+                )

@@ -12,7 +12,7 @@ from numba import types
 from numpy.typing import NDArray
 
 from upwell._kernels.jit import helper, intrinsic
-from upwell._kernels.sparse import Codes, Indices, Rows, Singles, row, take, take_values
+from upwell._kernels.sparse import Codes, Doubles, Indices, Rows, Singles, empty_rows, row, take, take_values
 
 Keys = NDArray[np.int64]
 
@@ -29,12 +29,21 @@ class Queries(NamedTuple):
     weights: Singles  # one positive weight for each entry of the profile
     barred: Rows  # further items that each must not get
     repeats: bool  # whether a query may get the items of its profile
+    # Only a method with a trend has these.
+    lean: Doubles = np.zeros(0)  # by query: how much of each item's bias is added to its score
+    settled: Rows = empty_rows(0)  # items whose scores are given, and so not worked out
+    settled_scores: Singles = np.zeros(0, np.float32)
 
     def take(self, chosen: Indices) -> "Queries":
         """The chosen queries, where -1 gives an empty one."""
         profile = take(self.profile, chosen)
         weights = take_values(self.profile, self.weights, chosen, len(profile.columns))
-        return Queries(profile, weights, take(self.barred, chosen), self.repeats)
+        plain = profile, weights, take(self.barred, chosen), self.repeats
+        if not len(self.lean):
+            return Queries(*plain)
+        settled = take(self.settled, chosen)
+        scores = take_values(self.settled, self.settled_scores, chosen, len(settled.columns))
+        return Queries(*plain, self.lean[chosen], settled, scores)
 
 
 class Best(NamedTuple):
@@ -73,6 +82,11 @@ def ranked(best: Best, order: Indices) -> Ranked:
     empty = place == 0
     items[empty], bits[empty] = -1, 0
     return Ranked(items, bits.view(np.float32))
+
+
+@helper
+def lean_of(queries: Queries, query: int) -> float:
+    return queries.lean[query] if len(queries.lean) else 0.0
 
 
 @helper

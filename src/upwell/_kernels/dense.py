@@ -60,6 +60,20 @@ def feed(scores_of: RowScores, items: int, threads: int, *takers: TopK | Ranks) 
         share_out(range(0, count, height), worker, threads)
 
 
+def top(
+    scores: Callable[[Queries], Singles],
+    queries: Queries,
+    eligible: Flags | None,
+    order: Indices,
+    k: int,
+    threads: int,
+    signed: bool,
+) -> Ranked:
+    best = TopK(queries, eligible, order, k, signed)
+    feed(lambda places: scores(queries.take(places)), len(order), threads, best)
+    return best.ranked()
+
+
 @helper
 def _strike_out(scores: Singles, queries: Queries, query: int) -> None:
     """NaN, which no comparison counts, for what the query may not get."""
@@ -98,11 +112,11 @@ def _rank(block: Singles, first: int, queries: Queries, probe: Rows, ranks: Doub
                 found[entry] = (ahead + 1) / (2 * candidates)
 
 
-def weighted_rows(matrix: Doubles, queries: Queries) -> Singles:
+def weighted_rows(matrix: Doubles, queries: Queries) -> Doubles:
     """profile · matrix. Unlike BLAS, it sums a row the same way whichever others come with it."""
     out = np.zeros((queries.profile.height, matrix.shape[1]))
     _add_rows(matrix, queries, out)
-    return out.astype(np.float32)
+    return out
 
 
 @kernel

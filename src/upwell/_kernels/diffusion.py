@@ -1,8 +1,9 @@
-"""Exact top-k of profile · W · diag(target). Each query takes the cheaper of the walk and the tiles.
+"""Exact top-k of profile · W, scaled and shifted by item. Each query takes the cheaper of the walk and the tiles.
 
 Both give the same lists, so the choice and the cost figures behind it affect only the time.
 """
 
+import copy
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import pairwise
@@ -12,7 +13,8 @@ import numpy as np
 from upwell import progress
 from upwell._kernels import batch, tiles, walk
 from upwell._kernels.best import Best, Queries, Ranked, new_best, precedence_of, ranked
-from upwell._kernels.sparse import Doubles, Flags, Indices, Rows, Singles, row_maxima, row_sums
+from upwell._kernels.reduce import row_maxima, row_sums
+from upwell._kernels.sparse import Doubles, Flags, Indices, Rows, Singles
 from upwell._kernels.threads import share_out
 
 # Rough costs, in links reached by the walk.
@@ -28,32 +30,39 @@ _DEGREE_BAND = 4
 class Diffuser:
     """`order` lists the items in the order that breaks ties."""
 
-    def __init__(self, network: walk.Network, target: Doubles, order: Indices) -> None:
-        self.network, self.target, self.order = network, target, order
+    def __init__(self, network: walk.Network, targets: walk.Targets, order: Indices) -> None:
+        self.network, self.targets, self.order = network, targets, order
         self.precedence = precedence_of(order)
+
+    def times(self, factors: Doubles) -> "Diffuser":
+        """The same, with each item's score multiplied by a factor."""
+        other = copy.copy(self)
+        other.targets = self.targets.times(factors)
+        return other
 
     def column(self, item: int) -> Doubles:
         """What a unit on each item adds to the score of `item`."""
-        return walk.column(self.network, item) * float(self.target[item])
+        return walk.column(self.network, item) * float(self.targets.scale[item])
 
     def scores(self, queries: Queries) -> Singles:
-        return batch.all_scores(self.network, self.target, queries)
+        return batch.all_scores(self.network, self.targets, queries)
 
     def top(self, queries: Queries, eligible: Flags | None, k: int, threads: int) -> Ranked:
-        target = self.target if eligible is None else self.target * eligible
+        """Of the items with a positive score. One that owes it all to the bias may be missing."""
+        targets = self.targets if eligible is None else self.targets.times(eligible)
         best = new_best(queries.profile.height, k, self.precedence)
         if queries.profile.height == 1:
-            walk.walk(self.network, target, queries, 0, 1, walk.new_scratch(self.network), best)
+            walk.walk(self.network, targets, queries, 0, 1, walk.new_scratch(self.network), best)
             return ranked(best, self.order)
-        items = np.flatnonzero(target * self.network.by_item.lengths)
+        items = np.flatnonzero(targets.scale * self.network.by_item.lengths)
         walk_costs, tiled = self._route(queries.profile, items)
         # Tiled queries go first, by length, so that the CPU can predict their loops.
         arrangement = np.lexsort((-queries.profile.lengths, ~tiled))
         queries, split = queries.take(arrangement), int(tiled.sum())
         with progress.task("Scoring", total=len(tiled)) as advance:
             if split:
-                self._tile(queries, split, self._columns(items, target), best, threads, advance)
-            self._walk(queries, split, walk_costs[arrangement[split:]], target, best, threads, advance)
+                self._tile(queries, split, self._columns(items, targets), best, threads, advance)
+            self._walk(queries, split, walk_costs[arrangement[split:]], targets, best, threads, advance)
         best.heaps[arrangement] = best.heaps.copy()
         return ranked(best, self.order)
 
@@ -72,14 +81,15 @@ class Diffuser:
         worth_building = savings[savings > 0].sum() > building.sum()
         return walk_costs, (savings > 0) & worth_building
 
-    def _columns(self, items: Indices, target: Doubles) -> tiles.Columns:
+    def _columns(self, items: Indices, targets: walk.Targets) -> tiles.Columns:
         """Popular items first, to raise the floors early, and together if a busy user makes them share rows."""
         by_user, by_item = self.network.by_user, self.network.by_item
         busiest_user = row_maxima(by_item, by_user.lengths << 32 | np.arange(by_user.height))[items]
         degrees = by_item.lengths[items]
-        bands = np.floor(np.emath.logn(_DEGREE_BAND, degrees))
-        order = np.lexsort((-degrees, -busiest_user, -bands))
-        return tiles.columns_of(items[order], target)
+        promise = targets.bias[items] if targets.bias[items].all() else degrees
+        bands = np.floor(np.emath.logn(_DEGREE_BAND, promise))
+        order = np.lexsort((-promise, -busiest_user, -bands))
+        return tiles.columns_of(items[order], targets)
 
     def _tile(
         self, queries: Queries, count: int, columns: tiles.Columns, best: Best, threads: int, advance: progress.Advance
@@ -105,7 +115,7 @@ class Diffuser:
         queries: Queries,
         start: int,
         costs: Doubles,
-        target: Doubles,
+        targets: walk.Targets,
         best: Best,
         threads: int,
         advance: progress.Advance,
@@ -113,7 +123,7 @@ class Diffuser:
         def worker(tasks: Iterator[tuple[int, int]]) -> None:
             scratch = walk.new_scratch(self.network)
             for first, last in tasks:
-                walk.walk(self.network, target, queries, start + first, start + last, scratch, best)
+                walk.walk(self.network, targets, queries, start + first, start + last, scratch, best)
                 advance(last - first)
 
         edges = np.flatnonzero(np.diff(np.cumsum(costs) // _WALK_TASK_COST, prepend=-1))

@@ -100,6 +100,16 @@ def scale(_: Any, line: Any, factor: Any) -> Any:
 
 
 @intrinsic
+def multiply(_: Any, left: Any, right: Any) -> Any:
+    """left * right"""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.fmul(*args)
+
+    return left(left, left), emit
+
+
+@intrinsic
 def keep(_: Any, line: Any, lanes: Any) -> Any:
     """The line, with zero in each lane whose bit is not set in `lanes`."""
 

@@ -62,6 +62,12 @@ def rows_from_pairs(rows: NDArray[Any], columns: NDArray[Any], height: int) -> R
     return Rows(starts.astype(np.int64, copy=False), columns.astype(np.uint32))
 
 
+def single_entries(columns: Indices) -> Rows:
+    """A row for each column, or an empty one for -1."""
+    present = np.flatnonzero(columns >= 0)
+    return rows_from_pairs(present, columns[present], len(columns))
+
+
 def subset(rows: Rows, kept: Flags) -> Rows:
     """Only the entries that are marked."""
     return Rows(starts_of(kept)[rows.starts], rows.columns[kept])
@@ -69,9 +75,18 @@ def subset(rows: Rows, kept: Flags) -> Rows:
 
 def take(rows: Rows, chosen: Indices) -> Rows:
     """The chosen rows, where -1 gives an empty one."""
-    lengths = np.where(chosen < 0, 0, rows.starts[chosen + 1] - rows.starts[chosen])
-    starts = starts_of(lengths)
+    starts = starts_of(_lengths_of(rows, chosen))
     return Rows(starts, take_values(rows, rows.columns, chosen, starts[-1]))
+
+
+def entries_of(rows: Rows, chosen: Indices) -> Indices:
+    """Where the entries of `take` come from."""
+    starts = starts_of(lengths := _lengths_of(rows, chosen))
+    return np.asarray(np.repeat(rows.starts[chosen] - starts[:-1], lengths) + np.arange(starts[-1]))
+
+
+def _lengths_of(rows: Rows, chosen: Indices) -> Indices:
+    return np.where(chosen < 0, 0, rows.starts[chosen + 1] - rows.starts[chosen])
 
 
 def take_values(rows: Rows, values: Values, chosen: Indices, count: int) -> Values:
@@ -97,10 +112,22 @@ def keys_of(rows: Rows) -> Indices:
     return rows.owners << 32 | rows.columns
 
 
-def among(keys: Indices, rows: Rows) -> Flags:
-    """Which of the keys are entries. A negative key is none."""
+def rows_from_keys(keys: Indices, height: int) -> Rows:
+    """The inverse of `keys_of`, for keys in any order and with repeats."""
+    keys = np.sort(keys)
+    keys = keys[np.diff(keys, prepend=-1) != 0]
+    return rows_from_pairs(keys >> 32, keys & 0xFFFFFFFF, height)
+
+
+def places_of(keys: Indices, rows: Rows) -> Indices:
+    """Each key's place among the entries, or -1. A negative key has none."""
     entries = np.append(keys_of(rows), np.iinfo(np.int64).max)
-    return np.asarray(entries[np.searchsorted(entries, keys)] == keys)
+    places = np.searchsorted(entries, keys)
+    return np.where(entries[places] == keys, places, -1)
+
+
+def among(keys: Indices, rows: Rows) -> Flags:
+    return places_of(keys, rows) >= 0
 
 
 def listed_among(lists: Indices, rows: Rows) -> Flags:
@@ -114,9 +141,13 @@ def union(first: Rows, second: Rows) -> Rows:
         return second
     if not len(second.columns):
         return first
-    keys = np.sort(np.concatenate([keys_of(first), keys_of(second)]), kind="stable")
-    keys = keys[np.append(True, keys[1:] != keys[:-1])]
-    return rows_from_pairs(keys >> 32, keys & 0xFFFFFFFF, first.height)
+    return rows_from_keys(np.concatenate([keys_of(first), keys_of(second)]), first.height)
+
+
+def merged(first: Rows, values: Doubles, second: Rows, more: Doubles) -> tuple[Rows, Doubles]:
+    """`union` for rows that share no entry, each with its values."""
+    keys = np.append(keys_of(first), keys_of(second))
+    return rows_from_keys(keys, first.height), np.append(values, more)[np.argsort(keys, kind="stable")]
 
 
 def transpose(rows: Rows, column_lengths: Indices) -> Rows:
@@ -131,33 +162,3 @@ def _scatter(rows: Rows, next_free: Indices, out: Codes) -> None:
         for column in row(rows, index):
             out[next_free[column]] = index
             next_free[column] += 1
-
-
-def row_sums(rows: Rows, by_column: Doubles) -> Doubles:
-    """The matrix times a vector."""
-    sums = np.empty(rows.height)
-    _row_sums(rows, by_column, sums)
-    return sums
-
-
-@kernel
-def _row_sums(rows: Rows, by_column: Doubles, out: Doubles) -> None:
-    for index in range(len(out)):
-        total = 0.0
-        for column in row(rows, index):
-            total += by_column[column]
-        out[index] = total
-
-
-def row_maxima(rows: Rows, by_column: Indices) -> Indices:
-    """Each row's greatest value, or 0 if it is empty."""
-    maxima = np.zeros(rows.height, np.int64)
-    _row_maxima(rows, by_column, maxima)
-    return maxima
-
-
-@kernel
-def _row_maxima(rows: Rows, by_column: Indices, out: Indices) -> None:
-    for index in range(len(out)):
-        for column in row(rows, index):
-            out[index] = max(out[index], by_column[column])

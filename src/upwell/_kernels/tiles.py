@@ -13,10 +13,10 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from upwell._kernels import lines
-from upwell._kernels.best import Best, Queries, offer
+from upwell._kernels.best import Best, Queries, lean_of, offer
 from upwell._kernels.jit import helper, kernel
 from upwell._kernels.sparse import Codes, Doubles, Indices, Rows, Singles, row, span
-from upwell._kernels.walk import Network
+from upwell._kernels.walk import Network, Targets
 
 LANES = 8
 STRIPS = 32
@@ -25,6 +25,7 @@ _QUERIES_AHEAD = 4
 _LINES_AHEAD = np.uint64(32)
 _POOL_LINES = 1 << 20
 _ROUNDING = np.float32(2**-22)  # more than one step of a single-precision sum can lose
+_BIAS_MARGIN = 2**-20
 
 
 class Columns(NamedTuple):
@@ -32,6 +33,7 @@ class Columns(NamedTuple):
 
     items: Codes
     target: Doubles  # a line a strip: the factor of each item's column
+    bias: Doubles  # a line a strip
 
 
 class Tile(NamedTuple):
@@ -44,7 +46,10 @@ class Tile(NamedTuple):
     halves: NDArray[np.uint16]  # the same memory
     slots: Codes  # by row, for the one strip in hand: its line of the pool
     lanes: NDArray[np.uint8]  # by user, for the one strip in hand: which of its items they link to
+    strengths: Doubles  # beside `lanes`, where links have strengths: a line of them
     users: Codes
+    bias: Doubles  # a line a strip
+    bias_bounds: Singles  # a lane a strip: two lines above its biases, and two below
 
 
 class Shortlist(NamedTuple):
@@ -56,10 +61,11 @@ class Shortlist(NamedTuple):
     scores: Doubles
 
 
-def columns_of(items: Indices, target: Doubles) -> Columns:
-    factors = lines.table(-(-len(items) // LANES), np.float64)
-    factors.reshape(-1)[: len(items)] = target[items]
-    return Columns(items.astype(np.uint32), factors)
+def columns_of(items: Indices, targets: Targets) -> Columns:
+    tables = [lines.table(-(-len(items) // LANES), np.float64) for _ in targets]
+    for table, values in zip(tables, targets, strict=True):
+        table.reshape(-1)[: len(items)] = values[items]
+    return Columns(items.astype(np.uint32), *tables)
 
 
 def new_tile(network: Network) -> Tile:
@@ -74,7 +80,10 @@ def new_tile(network: Network) -> Tile:
         halves=ceilings.view(np.uint16),
         slots=np.zeros(items, np.uint32),
         lanes=np.zeros(users, np.uint8),
+        strengths=lines.table(users if len(network.strengths_by_item) else 1, np.float64),
         users=np.empty(users + 1, np.uint32),
+        bias=lines.table(STRIPS, np.float64),
+        bias_bounds=np.zeros((4, STRIPS // 2), np.float32),
     )
 
 
@@ -89,9 +98,15 @@ def build(network: Network, columns: Columns, first: int, last: int, repeats: bo
     pool, count = tile.pool, 0
     for item in range(len(tile.ceilings)):
         lines.store(tile.ceilings, item, lines.zeros(tile.ceilings))
+    for line in range(len(tile.bias_bounds)):
+        lines.store(tile.bias_bounds, line, lines.zeros(tile.bias_bounds))
     while count < min(STRIPS, last - first) and tile.ends[count] + len(tile.slots) < len(pool):
         items = columns.items[(first + count) * LANES :][:LANES]
         _sum_strip(network, items, lines.load(columns.target, first + count), count, tile)
+        bias = lines.load(columns.bias, first + count)
+        lines.store(tile.bias, count, bias)
+        tile.bias_bounds[count // 16, count % 16] = lines.largest(bias) * (1 + _BIAS_MARGIN)
+        tile.bias_bounds[2 + count // 16, count % 16] = lines.largest(lines.scale(bias, -1.0)) * (_BIAS_MARGIN - 1)
         if not repeats:  # sinks an item's score for exactly the queries that hold it
             for lane in range(len(items)):
                 pool[tile.slots[items[lane]], lane] = -np.inf
@@ -117,6 +132,7 @@ def _prefetch_row(rows: Rows, values: Codes | Singles, index: int) -> None:
 def _sum_strip(network: Network, items: Codes, target: lines.Line, strip: int, tile: Tile) -> None:
     pool, slots, owners, lanes = tile.pool, tile.slots, tile.owners, tile.lanes
     reached = work = 0
+    weighted = len(network.strengths_by_item) > 0
     for lane in range(len(items)):
         for user in row(network.by_item, items[lane]):
             tile.users[reached] = user
@@ -124,6 +140,11 @@ def _sum_strip(network: Network, items: Codes, target: lines.Line, strip: int, t
             lanes[user] |= 1 << lane
             work += len(row(network.by_user, user))
             _prefetch_row(network.by_user, network.by_user.columns, user)
+        if weighted:
+            users = row(network.by_item, items[lane])
+            strengths = span(network.by_item, network.strengths_by_item, items[lane])
+            for entry in range(len(users)):
+                tile.strengths[users[entry], lane] = strengths[entry]
     start = free = np.uint64(tile.ends[strip])
     dense = work > 2 * len(slots)  # most rows will be touched, so spare the loop its look-ups
     if dense:
@@ -132,7 +153,8 @@ def _sum_strip(network: Network, items: Codes, target: lines.Line, strip: int, t
             lines.store(pool, free, lines.zeros(pool))
             free += np.uint64(1)
     for user in tile.users[:reached]:
-        addend = lines.keep(lines.scale(target, network.user_weights[user]), lanes[user])
+        factors = lines.multiply(target, lines.load(tile.strengths, user)) if weighted else target
+        addend = lines.keep(lines.scale(factors, network.user_weights[user]), lanes[user])
         lanes[user] = 0
         if dense:
             for item in row(network.by_user, user):
@@ -150,15 +172,18 @@ def _sum_strip(network: Network, items: Codes, target: lines.Line, strip: int, t
 
 
 @helper
-def _promising_strips(ceilings: Singles, items: Codes, weights: Singles, floor: float) -> Any:
-    """A bit for each strip in which Σ weights[j] · ceilings[items[j]] passes the floor."""
+def _promising_strips(tile: Tile, items: Codes, weights: Singles, lean: float, floor: float) -> Any:
+    """A bit for each strip in which Σ weights[j] · ceilings[items[j]] + lean · bias may pass the floor."""
+    ceilings, bounds = tile.ceilings, 0 if lean >= 0 else 2
     low = high = lines.zeros(ceilings)
     for entry in range(len(items)):
         both = lines.load(ceilings, items[entry])
         low = lines.add(low, lines.scale(lines.low_halves(both), weights[entry]))
         high = lines.add(high, lines.scale(both, weights[entry]))  # the low halves only raise it a little
     margin = np.float32(1) + np.float32(len(items) + 4) * _ROUNDING
-    return lines.above(lines.scale(low, margin), floor) | lines.above(lines.scale(high, margin), floor) << 16
+    low = lines.add(lines.scale(low, margin), lines.scale(lines.load(tile.bias_bounds, bounds), lean))
+    high = lines.add(lines.scale(high, margin), lines.scale(lines.load(tile.bias_bounds, bounds + 1), lean))
+    return lines.above(low, floor) | lines.above(high, floor) << 16
 
 
 @helper
@@ -193,7 +218,7 @@ def scan(tile: Tile, items: Codes, queries: Queries, short: Shortlist, best: Bes
     profile, listed = queries.profile, 0
     for query in range(len(short.queries) - 1):
         weights = span(profile, queries.weights, query)
-        passed = _promising_strips(tile.ceilings, row(profile, query), weights, best.floors[query])
+        passed = _promising_strips(tile, row(profile, query), weights, lean_of(queries, query), best.floors[query])
         short.queries[listed], short.strips[listed] = query, passed
         listed += passed != 0
     for strip in range(-(-len(items) // LANES)):
@@ -207,6 +232,7 @@ def scan(tile: Tile, items: Codes, queries: Queries, short: Shortlist, best: Bes
             _prefetch_row(profile, profile.columns, coming)
             _prefetch_row(profile, queries.weights, coming)
             scores = strip_scores(tile, row(profile, query), span(profile, queries.weights, query))
+            scores = lines.add(scores, lines.scale(lines.load(tile.bias, strip), lean_of(queries, query)))
             lanes = lines.above(scores, best.floors[query])
             lines.store(short.scores, 0, scores)
             while lanes:

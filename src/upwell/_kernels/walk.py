@@ -7,18 +7,33 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from upwell._kernels.best import Best, Queries, offer
+from upwell._kernels.best import Best, Queries, lean_of, offer
 from upwell._kernels.jit import helper, kernel
-from upwell._kernels.sparse import Codes, Doubles, Rows, Singles, row, span
+from upwell._kernels.sparse import Codes, Doubles, Flags, Indices, Rows, Singles, row, span, take
 
 
 class Network(NamedTuple):
-    """The links of a block of users, both ways round. It defines W = diag(source) · Rᵀ · diag(user_weights) · R."""
+    """The links of a block of users, both ways round. It defines W = diag(source) · Rᵀ · diag(user_weights) · S.
+
+    R holds a one for each link. S holds its strength, or is R if there are none.
+    """
 
     by_user: Rows
     by_item: Rows
     user_weights: Doubles
     source: Doubles
+    strengths_by_user: Singles = np.zeros(0, np.float32)
+    strengths_by_item: Singles = np.zeros(0, np.float32)
+
+
+class Targets(NamedTuple):
+    """An item's score is (profile · W) · scale + lean · bias. An item whose scale is zero is left out."""
+
+    scale: Doubles
+    bias: Doubles
+
+    def times(self, factors: Doubles | Flags) -> "Targets":
+        return Targets(self.scale * factors, self.bias * factors)
 
 
 class Scratch(NamedTuple):
@@ -35,11 +50,19 @@ def new_scratch(network: Network) -> Scratch:
     return Scratch(np.zeros(users), np.zeros(items), np.empty(users + 1, np.uint32), np.empty(items + 1, np.uint32))
 
 
+def users_of(network: Network, item: int) -> tuple[Indices, Singles]:
+    """An item's users, and the strengths of their links."""
+    own = slice(*network.by_item.starts[item : item + 2])
+    users = network.by_item.columns[own].astype(np.int64)
+    return users, network.strengths_by_item[own] if len(network.strengths_by_item) else np.ones(len(users), np.float32)
+
+
 def column(network: Network, item: int) -> Doubles:
     """W[:, item]"""
-    scratch = new_scratch(network)
-    _spread(network, np.array([item], np.uint32), np.ones(1, np.float32), scratch)
-    return scratch.item_sums * network.source / float(network.source[item])  # W is symmetric but for the source
+    users, strengths = users_of(network, item)
+    reached = take(network.by_user, users)
+    amounts = np.repeat(network.user_weights[users] * strengths, reached.lengths)
+    return np.bincount(reached.columns, amounts, len(network.source)) * network.source
 
 
 @kernel
@@ -56,15 +79,17 @@ def _spread(network: Network, profile: Codes, weights: Singles, scratch: Scratch
     links = 0
     for user in users[:reached]:
         links += len(row(network.by_user, user))
-    listing, listed = 2 * links < len(item_sums), 0
+    weighted = len(network.strengths_by_user) > 0
+    listing, listed = weighted or 2 * links < len(item_sums), 0
     for user in users[:reached]:
         amount = user_sums[user] * network.user_weights[user]
         user_sums[user] = 0
         if listing:
-            for item in row(network.by_user, user):
-                items[listed] = item
-                listed += item_sums[item] == 0
-                item_sums[item] += amount
+            own, strengths = row(network.by_user, user), span(network.by_user, network.strengths_by_user, user)
+            for entry in range(len(own)):
+                items[listed] = own[entry]
+                listed += item_sums[own[entry]] == 0
+                item_sums[own[entry]] += amount * strengths[entry] if weighted else amount
         else:
             for item in row(network.by_user, user):
                 item_sums[item] += amount
@@ -72,18 +97,19 @@ def _spread(network: Network, profile: Codes, weights: Singles, scratch: Scratch
 
 
 @helper
-def _collect(item_sums: Doubles, target: Doubles, item: Any, queries: Queries, query: int, best: Best) -> None:
-    score = item_sums[item] * target[item]
+def _collect(item_sums: Doubles, targets: Targets, item: Any, queries: Queries, query: int, best: Best) -> None:
+    total, lean = item_sums[item], lean_of(queries, query)
+    score = total * targets.scale[item] + (lean * targets.bias[item] if lean else 0.0)
     item_sums[item] = 0
-    if score > best.floors[query]:
+    if score > best.floors[query] and total > 0:
         offer(best, queries.barred, query, item, score)
 
 
 @kernel
 def walk(
-    network: Network, target: Doubles, queries: Queries, first: int, last: int, scratch: Scratch, best: Best
+    network: Network, targets: Targets, queries: Queries, first: int, last: int, scratch: Scratch, best: Best
 ) -> None:
-    """Fill the heaps of the queries from `first` up to `last`. An item whose target is zero is left out."""
+    """Fill the heaps of the queries from `first` up to `last`. Only the items that one reaches are offered."""
     for query in range(first, last):
         profile = row(queries.profile, query)
         listed = _spread(network, profile, span(queries.profile, queries.weights, query), scratch)
@@ -92,7 +118,7 @@ def walk(
                 scratch.item_sums[item] = 0
         if listed >= 0:
             for item in scratch.items[:listed]:
-                _collect(scratch.item_sums, target, item, queries, query, best)
+                _collect(scratch.item_sums, targets, item, queries, query, best)
         else:
-            for item in range(len(target)):
-                _collect(scratch.item_sums, target, np.uint32(item), queries, query, best)
+            for item in range(len(targets.scale)):
+                _collect(scratch.item_sums, targets, np.uint32(item), queries, query, best)

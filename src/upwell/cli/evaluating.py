@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from upwell import progress
-from upwell.cli.options import METHODS_HELP, Common, Horizon, Length, Output, ReportFile, Seed, Sources
+from upwell.cli.options import METHODS_HELP, Common, Horizon, Length, Novelty, Output, ReportFile, Seed, Sources
 from upwell.evaluation.registry import SPLITS
 
 
@@ -40,6 +40,10 @@ def evaluate(
         str | None, typer.Option(metavar="METRIC", help="Pick swept values by this metric, on a learning set.")
     ] = None,
     horizon: Horizon = None,
+    repeats: Annotated[
+        bool, typer.Option("--repeats", help="Offer what users have, and count repeats as hits.")
+    ] = False,
+    novelty: Novelty = 0.0,
     seed: Seed = 0,
     report: ReportFile = None,
     output: Output = None,
@@ -66,6 +70,8 @@ def evaluate(
         metrics=",".join(metric) if metric else None,
         tune=tune,
         horizon=horizon,
+        repeats=repeats,
+        novelty=novelty,
         breakdowns=None if report else False,
         seed=seed,
         threads=common.threads,

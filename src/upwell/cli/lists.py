@@ -5,7 +5,20 @@ from typing import Annotated
 
 import typer
 
-from upwell.cli.options import Common, Exclude, Length, MethodSpec, Only, Output, Repeats, Sources, TitlesFile
+from upwell.cli.options import (
+    Common,
+    Exclude,
+    Horizon,
+    Length,
+    MethodSpec,
+    Novelty,
+    Only,
+    Output,
+    Repeats,
+    Seed,
+    Sources,
+    TitlesFile,
+)
 from upwell.errors import InputError
 
 OneItem = Annotated[str, typer.Option(metavar="ID", help="The item.")]
@@ -24,7 +37,10 @@ def recommend(
     only: Only = None,
     exclude: Exclude = None,
     repeats: Repeats = False,
+    novelty: Novelty = 0.0,
     method: MethodSpec = None,
+    horizon: Horizon = None,
+    seed: Seed = 0,
     titles: TitlesFile = None,
     output: Output = None,
 ) -> None:
@@ -37,11 +53,13 @@ def recommend(
     destination = Destination(output, titles, common, [*source, users, only, exclude])
     asked = [*(user or ()), *(ids_from(users, common) or ())] if user or users else None
     allowed, excluded = ids_from(only, common), ids_from(exclude, common)
-    model = open_model(source, method, common)
+    model = open_model(source, method, common, horizon, seed)
     if basket:
-        destination.send(model.recommend_for(basket, k, only=allowed, exclude=excluded, repeats=repeats))
+        destination.send(
+            model.recommend_for(basket, k, only=allowed, exclude=excluded, repeats=repeats, novelty=novelty)
+        )
     else:
-        destination.send(model.recommend(asked, k, only=allowed, exclude=excluded, repeats=repeats))
+        destination.send(model.recommend(asked, k, only=allowed, exclude=excluded, repeats=repeats, novelty=novelty))
 
 
 def similar(
@@ -51,7 +69,10 @@ def similar(
     k: Length = 10,
     only: Only = None,
     exclude: Exclude = None,
+    novelty: Novelty = 0.0,
     method: MethodSpec = None,
+    horizon: Horizon = None,
+    seed: Seed = 0,
     titles: TitlesFile = None,
     output: Output = None,
 ) -> None:
@@ -61,7 +82,8 @@ def similar(
 
     destination = Destination(output, titles, common, [*source, only, exclude])
     allowed, excluded = ids_from(only, common), ids_from(exclude, common)
-    destination.send(open_model(source, method, common).similar(item or None, k, only=allowed, exclude=excluded))
+    model = open_model(source, method, common, horizon, seed)
+    destination.send(model.similar(item or None, k, only=allowed, exclude=excluded, novelty=novelty))
 
 
 def audience(
@@ -71,6 +93,8 @@ def audience(
     k: Length = 10,
     repeats: Repeats = False,
     method: MethodSpec = None,
+    horizon: Horizon = None,
+    seed: Seed = 0,
     titles: TitlesFile = None,
     output: Output = None,
 ) -> None:
@@ -79,7 +103,7 @@ def audience(
     from upwell.cli.sources import open_model
 
     destination = Destination(output, titles, common, source)
-    destination.send(open_model(source, method, common).audience(item, k, repeats=repeats))
+    destination.send(open_model(source, method, common, horizon, seed).audience(item, k, repeats=repeats))
 
 
 def explain(
@@ -87,17 +111,20 @@ def explain(
     source: Sources,
     user: Annotated[str, typer.Option(metavar="ID", help="The user.")],
     item: OneItem,
+    novelty: Novelty = 0.0,
     method: MethodSpec = None,
+    horizon: Horizon = None,
+    seed: Seed = 0,
     titles: TitlesFile = None,
     output: Output = None,
 ) -> None:
-    """Which of a user's items an item's score is owed to. Their scores sum to it."""
+    """What an item's score is owed to: the trend, and each of the user's items. The parts sum to it."""
     from upwell import progress
     from upwell.cli.output import Destination
     from upwell.cli.sources import open_model
 
     destination = Destination(output, titles, common, source)
-    table = open_model(source, method, common).explain(user, item)
+    table = open_model(source, method, common, horizon, seed).explain(user, item, novelty=novelty)
     total = table["score"].sum()
     progress.note(f"The score is {total:.6g}." if total else "Nothing in this user's history leads to this item.")
     destination.send(table)

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from upwell import progress
-from upwell.cli.options import Common, Logs, MethodSpec, Sources
+from upwell.cli.options import Common, Horizon, Logs, MethodSpec, Seed, Sources
 from upwell.declared import Registry
 from upwell.models.registry import RECOMMENDERS
 from upwell.trends.registry import FORECASTERS
@@ -17,13 +17,15 @@ def fit(
     source: Sources,
     output: Annotated[Path, typer.Option("-o", "--output", metavar="MODEL", help="The file to write.")],
     method: MethodSpec = None,
+    horizon: Horizon = None,
+    seed: Seed = 0,
 ) -> None:
     """Fit a model to a log and save it."""
     from upwell.cli.output import check_model_target
     from upwell.cli.sources import is_model, open_model
 
     check_model_target(output, [] if is_model(source) else source)
-    open_model(source, method, common).save(output)
+    open_model(source, method, common, horizon, seed).save(output)
     progress.note(f"Saved {output}")
 
 
@@ -52,7 +54,7 @@ def update(
 
 def methods() -> None:
     """List the methods and their parameters."""
-    print("Recommenders\n\nauto\n    The default, which is hybrid.")
+    print("Recommenders\n\nauto\n    The default: timely, or diffusion without times, checked on the log.")
     _describe(RECOMMENDERS)
     print("\nForecasters\n")
     _describe(FORECASTERS)

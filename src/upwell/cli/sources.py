@@ -10,8 +10,8 @@ from upwell.cli.options import Common
 from upwell.data.events import Events
 from upwell.data.files import id_list
 from upwell.data.reading import read
+from upwell.data.times import duration
 from upwell.models import saving
-from upwell.models.base import Method
 from upwell.models.model import Model
 
 
@@ -19,14 +19,15 @@ def is_model(sources: Sequence[str]) -> bool:
     return len(sources) == 1 and (sources[0].lower().endswith(".upwell") or storage.is_stored(Path(sources[0])))
 
 
-def _opened(sources: Sequence[str], common: Common) -> tuple[Events, Method | None]:
+def _opened(sources: Sequence[str], common: Common) -> tuple[Events, saving.Recipe | None]:
     if not is_model(sources):
         events = read(sources, **common.reading)
         progress.note(repr(events))
         return events, None
-    events, method = saving.restore(Path(sources[0]))
+    saved = saving.restore(Path(sources[0]))
     options = {name: value for name, value in common.reading.items() if name != "encoding"}
-    return read(replace(events, from_pandas=False), **options), method
+    events = read(replace(saved.events, from_pandas=False), **options)
+    return events, saved._replace(events=events, lesson=None if options else saved.lesson)
 
 
 def open_events(sources: Sequence[str], common: Common) -> Events:
@@ -39,11 +40,19 @@ def open_uncut(sources: Sequence[str], common: Common) -> Events:
     return open_events(sources, replace(common, reading=common.reading | {"at": None}))
 
 
-def open_model(sources: Sequence[str], method: str | None, common: Common) -> Model:
-    """Fit a log, or open a saved model, which `method` refits."""
+def open_model(
+    sources: Sequence[str], method: str | None, common: Common, horizon: str | None = None, seed: int = 0
+) -> Model:
+    """Fit a log, or open a saved model, which `method` or `horizon` refits."""
     method_for(method or AUTO)  # a mistyped method is refused before any reading
+    ahead = None if horizon is None else duration(horizon)
     events, saved = _opened(sources, common)
-    model = fit(events, method or saved or AUTO, threads=common.threads)
+    if saved is None or method:
+        model = fit(events, method or AUTO, horizon=horizon, seed=seed, threads=common.threads)
+    elif ahead:
+        model = Model(saving.Recipe(events, saved.method.with_horizon(ahead), ahead), common.threads)
+    else:
+        model = Model(saved, common.threads)
     progress.note(f"Model: {model!r}")
     return model
 

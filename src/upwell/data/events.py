@@ -14,7 +14,7 @@ from upwell.data.account import Account
 from upwell.data.frames import Table, handed_back
 from upwell.data.ids import NO_ID, IdCodes, Ids, merged
 from upwell.data.options import Moment, Rules
-from upwell.data.times import NO_TIME, Times, moment, spelled, spelled_duration, without_strays
+from upwell.data.times import DAY, NO_TIME, Times, default_horizon, moment, spelled, spelled_duration, without_strays
 from upwell.errors import InputError, UpwellWarning, counted
 
 Amounts = NDArray[np.float64]
@@ -93,10 +93,13 @@ class Events:
         """The rules with this log's rating scale fixed, for events that must be judged as it was."""
         return self.rules.changed(rating_top=self.rating_top)
 
-    def check_for_lists(self) -> None:
-        """Refuse a log without users, and warn where the ratings do not fit their scale."""
+    def check_users(self) -> None:
         if not len(self.users):
             raise InputError(self.account.no_users or f"{self.account.source}: no row has a user. Check --user-col.")
+
+    def check_for_lists(self) -> None:
+        """Refuse a log without users, and warn where the ratings do not fit their scale."""
+        self.check_users()
         if self.rating is None or self.rules.min_rating is not None or not (top := self.rating_top):
             return
         disliked, above = np.count_nonzero(self.dislikes(self.rating)), np.count_nonzero(self.rating > top)
@@ -113,6 +116,22 @@ class Events:
         if self.rules.min_rating is not None:
             return ratings < self.rules.min_rating
         return ratings <= LINK_SHARE * (self.rating_top or 0)
+
+    @property
+    def favourable(self) -> NDArray[np.bool_]:
+        """The events that are no return and no dislike."""
+        favourable = np.ones(len(self), np.bool_) if self.rating is None else ~self.dislikes(self.rating)
+        for amounts in (self.quantity, self.weight):
+            if amounts is not None:
+                favourable &= amounts > 0
+        return favourable
+
+    @cached_property
+    def usual_horizon(self) -> int:
+        """The default horizon: about a thirtieth of the span, and at least a day if there are only dates."""
+        span = self.period[1] - self.period[0] if self.period else 0
+        usual = default_horizon(span)
+        return DAY if usual < DAY <= span and self.time is not None and not (self.time % DAY).any() else usual
 
     @property
     def columns(self) -> dict[str, NDArray[Any]]:

@@ -1,10 +1,11 @@
-"""The links of a log at one moment. Every rule here looks at one user's events only."""
+"""The links of a log at one moment. Every rule here but the cap on strengths looks at one user's events only."""
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 from numpy.typing import DTypeLike, NDArray
 
 from upwell._kernels.best import Queries
@@ -16,6 +17,7 @@ from upwell._kernels.sparse import (
     Rows,
     Singles,
     empty_rows,
+    places_of,
     rows_from_pairs,
     subset,
     transpose,
@@ -26,6 +28,12 @@ from upwell.data.ids import NO_ID
 from upwell.data.times import NO_TIME, Times
 
 _CANCELLED = 1e-9  # what rounding may leave of amounts such as 0.1 + 0.2 - 0.3
+_STRONGEST = 4  # times the median
+
+
+class Visits(NamedTuple):
+    counts: Doubles
+    latest: Times | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,10 +46,24 @@ class Graph:
     barred: Rows  # disliked, or a self-link in a network: never offered
     times: Times | None = None  # by link: its first event
     strengths: Singles | None = None  # by link, where weights were asked for
+    own_items: Indices | None = None  # in a network, by user: the item that is the same person, or NO_ID
+    events: Events | None = None  # where a pair has several
 
     @cached_property
     def item_degrees(self) -> Indices:
         return np.bincount(self.links.columns, minlength=self.n_items)
+
+    @cached_property
+    def item_strengths(self) -> Doubles:
+        """The degrees, with each link counted by its strength."""
+        if self.strengths is None:
+            return self.item_degrees.astype(np.float64)
+        return np.bincount(self.links.columns, self.strengths, self.n_items).astype(np.float64)
+
+    @cached_property
+    def strengths_by_item(self) -> Singles:
+        """In the order of `by_item`."""
+        return self.weights[np.argsort(self.links.columns, kind="stable")]
 
     @cached_property
     def by_item(self) -> Rows:
@@ -52,17 +74,36 @@ class Graph:
         """The order that breaks ties: the more linked item, then the smaller id."""
         return np.argsort(-self.item_degrees, kind="stable")
 
+    def ordered_by(self, scores: Singles) -> Indices:
+        return self.item_order[np.argsort(-scores[self.item_order], kind="stable")]
+
+    @cached_property
+    def visits(self) -> Visits:
+        """How often each link was used, and when last. Events of one moment are one visit, and a return is none."""
+        count = len(self.links.columns)
+        if self.events is None:
+            return Visits(np.ones(count), self.times)
+        events = self.events
+        link = places_of(events.user.astype(np.int64) << 32 | events.item, self.links)
+        counted = (link >= 0) & events.favourable
+        if events.clock is None or self.times is None:
+            return Visits(np.bincount(link[counted], minlength=count).clip(1.0), None)
+        table = pl.DataFrame({"link": link[counted], "time": events.clock[counted]}).unique()
+        latest = self.times.copy()
+        np.maximum.at(latest, table["link"].to_numpy(), table["time"].to_numpy())
+        return Visits(np.bincount(table["link"].to_numpy(), minlength=count).clip(1.0), latest)
+
     @cached_property
     def _unlinked(self) -> Rows:
         return union(self.barred, self.returned)
 
     @cached_property
-    def _weights(self) -> Singles:
+    def weights(self) -> Singles:
         return np.ones(len(self.links.columns), np.float32) if self.strengths is None else self.strengths
 
     def queries(self, users: Indices | None, repeats: bool = False) -> Queries:
         """What these users start from and may not get, where -1 is an unknown user. None is all of them."""
-        queries = Queries(self.links, self._weights, self.barred if repeats else self._unlinked, bool(repeats))
+        queries = Queries(self.links, self.weights, self.barred if repeats else self._unlinked, bool(repeats))
         return queries if users is None else queries.take(users)
 
     def matrix(self, dtype: DTypeLike) -> Any:
@@ -94,12 +135,15 @@ class Graph:
             barred=_only(pattern, barred),
             times=None if times is None else times[linked],
             strengths=strengths,
+            own_items=events.own_items if events.rules.network else None,
+            events=None if pairs.starts is None else events,
         )
 
 
 def _strengths(weights: Doubles) -> Singles:
-    """log2(1 + weight): 1 stays 1, and no huge weight drowns the rest of its user's history."""
-    return np.asarray(np.log2(1 + weights.clip(1e-9, 1e18)), np.float32)
+    """log2(1 + weight), so that 1 stays 1, with a cap, so that no huge weight drowns the rest."""
+    strengths = np.log2(1 + weights.clip(1e-9, 1e18))
+    return np.asarray(strengths.clip(max=_STRONGEST * np.median(strengths)) if len(weights) else weights, np.float32)
 
 
 def _only(pattern: Rows, kept: Flags) -> Rows:

@@ -26,6 +26,7 @@ _WORDS: dict[Role, tuple[str, str]] = {
     ),
     "rating": ("rating|stars", "score"),
     "quantity": ("quantity|qty", "units"),
+    "event": ("(event|action|behaviou?r|interaction|activity)(type|name|kind)?", "type|kind|verb"),
     "title": ("title|name", "description|label|desc"),
 }
 _ID_ENDINGS = "id|code|no|nr|num|number|key|uuid|guid|idx|index|hash"
@@ -91,7 +92,8 @@ def is_value(cell: str) -> bool:
 def _known_names(row: Sequence[str], given: Collection[str], only_sure: bool) -> int:
     """How many roles a row names. Words such as "book" might as well be data, and so are not sure."""
     names = [cell for cell in row if cell and len(cell) < 100]
-    fits = ((role, fitness(name, role)) for name in names if not re.search(r"\d", name) for role in _WORDS)
+    telling = _WORDS.keys() - {"event"}  # "Action" is as often a cell as a name
+    fits = ((role, fitness(name, role)) for name in names if not re.search(r"\d", name) for role in telling)
     roles = {role for role, fit in fits if fit and (fit[0] or fit[1] or not only_sure)}
     return len(roles) + 2 * sum(any(same_name(name, cell) for cell in names) for name in given if not name.isdigit())
 

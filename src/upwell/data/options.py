@@ -7,7 +7,7 @@ from pydantic import Field
 
 from upwell.declared import Declared
 
-Role = Literal["user", "item", "time", "rating", "quantity", "weight", "title"]
+Role = Literal["user", "item", "time", "rating", "quantity", "weight", "event", "title"]
 LOG_ROLES: tuple[Role, ...] = get_args(Role)[:-1]
 UNUSED = "-"
 
@@ -27,6 +27,10 @@ class ReadOptions(Declared):
     rating_col: Annotated[str | None, _column("ratings, or - for none")] = None
     quantity_col: Annotated[str | None, _column("quantities, where returns are negative, or - for none")] = None
     weight_col: Annotated[str | None, _column("event weights. Without it, every link weighs the same")] = None
+    event_weights: str | dict[str, float] | None = Field(
+        None, title="WEIGHTS", description="A weight for each type of event, such as view=1,cart=3,buy=10."
+    )
+    event_col: Annotated[str | None, _column("event types, for --event-weights")] = None
     columns: str | tuple[str, ...] | None = Field(
         None, title="ROLES", description="What each column holds, in order, such as user,item,-,time."
     )
@@ -69,5 +73,6 @@ class Rules(Declared):
     time_format: str | None = None
     min_rating: float | None = None
     rating_top: float | None = None
+    event_weights: dict[str, float] | None = None
     network: bool = False
     cascades: bool = False

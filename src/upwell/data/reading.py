@@ -11,6 +11,7 @@ import polars as pl
 from upwell import progress
 from upwell.data import files
 from upwell.data.account import Account
+from upwell.data.event_types import parsed_weights, weights_in
 from upwell.data.events import MOST_EVENTS, Events, joined
 from upwell.data.frames import frame_sheet, is_pandas
 from upwell.data.headers import names_person
@@ -37,7 +38,8 @@ def read(source: Source, **options: Any) -> Events:
     rows, or a SciPy sparse matrix. The columns are found by their names, or without a header by their values.
 
     The options are `user_col`, `item_col`, `time_col`, `rating_col`, `quantity_col`, `weight_col`, `columns`,
-    `time_format`, `min_rating`, `network`, `cascades`, `separator`, `encoding` and `at`. Bad input raises `InputError`.
+    `event_weights`, `event_col`, `time_format`, `min_rating`, `network`, `cascades`, `separator`, `encoding` and `at`.
+    Bad input raises `InputError`.
     """
     events = read_more(source, read_options(options), Rules())
     if not len(events):
@@ -62,10 +64,14 @@ def read_more(source: Source, options: ReadOptions, rules: Rules) -> Events:
             raise InputError(f"{source.account.source} is already read, so {', '.join(sorted(late))} cannot apply.")
         events = replace(source, rules=source.rules.changed(**given)) if given else source
     elif is_matrix(source):
+        if options.event_weights is not None:
+            raise InputError("A matrix has no event types. To use its entries as weights, pass weight_col='value'.")
         rules = rules.changed(**given)
         role = "rating" if rules.min_rating is not None else "weight" if options.weight_col else "quantity"
         events = replace(matrix_events(source, role), rules=rules)
     else:
+        if options.event_weights is not None:
+            given["event_weights"] = parsed_weights(options.event_weights)
         with progress.task("Reading"):
             events = _read_tables(source, options, rules.changed(**given))
     if len(events) > MOST_EVENTS:
@@ -145,6 +151,10 @@ def _events_in(sheet: Sheet, options: ReadOptions, rules: Rules) -> Events:
                     f"Keep them with --{role}-col -, or drop them with --{role}-col {name}."
                 )
             left_out[f"with no {role}"], kept = int(empty.sum()), kept & ~empty
+    arrays: dict[str, Any] = {role: column.fill_null(0).to_numpy() for role, column in values.items()}
+    if (by_type := arrays.pop("event", None)) is not None:
+        left_out["of a type that weighs 0"], kept = int(np.sum(kept & (by_type == 0))), kept & (by_type != 0)
+        arrays["weight"] = arrays.get("weight", 1.0) * by_type
 
     positions = {role: at for role, at in positions.items() if role in ("user", "item", *values)}
     rules = _remembered(sheet, positions, options, rules.changed(time_format=time_format))
@@ -154,7 +164,6 @@ def _events_in(sheet: Sheet, options: ReadOptions, rules: Rules) -> Events:
         +left_out,
         None if "user" in positions else missing(sheet, ["user"]),
     )
-    arrays: dict[str, Any] = {role: column.fill_null(0).to_numpy() for role, column in values.items()}
     events = Events(users, items, user, item, rules=rules, account=account, **arrays)
     return events if kept.all() else events.select(kept).compacted()
 
@@ -189,9 +198,11 @@ def _values(
             values[role], time_format = times_in(
                 relevant, options.time_format, time_format or ("s" if rules.cascades else None)
             )
+        elif role == "event":
+            values[role] = weights_in(relevant, rules.event_weights or {})
         else:
             values[role] = numbers_in(relevant, role)
-        if role == "weight":
+        if role in ("weight", "event"):
             gaps = values[role].is_null().scatter(itemless, False)
             column.refuse_any(gaps, "is empty or NaN, and every event needs a weight. Fill it in, or drop the row.")
     return {role: column for role, column in values.items() if column.count()}, time_format

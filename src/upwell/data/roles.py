@@ -26,6 +26,8 @@ def find_roles(sheet: Sheet, options: ReadOptions, rules: Rules) -> Positions:
     asked = {role: name for role in LOG_ROLES if (name := options.column_for(role))}
     found = {role: _asked_position(sheet, role, name) for role, name in asked.items() if name != UNUSED}
     settled = {*asked, *(role for role, name in rules.names.items() if name == UNUSED)}
+    if rules.event_weights is None:
+        settled.add("event")
     if options.columns is not None:
         others = _listed_roles(sheet, options.columns)
     elif sheet.header is not None:
@@ -49,6 +51,10 @@ def find_roles(sheet: Sheet, options: ReadOptions, rules: Rules) -> Positions:
         raise InputError(f"{sheet.name}: --user-col and --item-col name the same column.")
     if options.min_rating is not None and "rating" not in found and not rules.positions:
         raise InputError(f"--min-rating needs ratings. {missing(sheet, ['rating'])}")
+    if options.event_weights is not None and "event" not in found:
+        raise InputError(f"--event-weights needs each event's type. {missing(sheet, ['event'])}")
+    if "event" in found and rules.event_weights is None:
+        raise InputError("A column of event types needs their weights, such as --event-weights view=1,cart=3,buy=10.")
     return found
 
 

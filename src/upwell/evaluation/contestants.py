@@ -20,12 +20,16 @@ class Job(NamedTuple):
     threads: int
     seed: int
     ranked: Flags | None = None  # the fold's users whose probe links need their full ranks
+    novelty: float = 0.0
+    curve: tuple[float, ...] = ()  # further values of novelty to make lists for
 
 
 class Answers(NamedTuple):
     lists: Indices  # a row for each of the fold's users: distinct items, and -1 in an empty place
     ranks: Doubles | None = None  # by probe entry, where the model can score every item
     notes: tuple[str, ...] = ()
+    curve: tuple[Indices, ...] = ()  # the lists for each of the job's
+    choice: str | None = None  # the method, where the contestant picks one
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,15 +41,24 @@ class Contestant:
 
 def answers_of(method: Method, job: Job) -> Answers:
     """The very lists that `recommend` would give, fallback included."""
-    lister, queries = Lister(job.fold.graph, method, job.threads), job.fold.queries
+    fold = job.fold
+    plain = Lister(fold.demand(method.own_horizon()), method, job.threads)
+    curve = tuple(
+        (other := plain.dialled(novelty))
+        .top(other.of_users(fold.users, fold.repeats), None, job.k, job.threads)
+        .entries
+        for novelty in job.curve
+    )
+    lister = plain.dialled(job.novelty)
+    queries = lister.of_users(fold.users, fold.repeats)
 
     def scores(places: Indices) -> Singles:
         return lister.scorer.scores(queries.take(places))
 
     if job.ranked is None or not job.ranked.all():
-        return Answers(lister.top(queries, None, job.k, job.threads).entries, ranks_from(scores, job))
-    best, ranks = lists_and_ranks(scores, job, job.fold.graph.item_order, lister.scorer.signed)
-    return Answers(lister.completed(best, queries, None).entries, ranks)
+        return Answers(lister.top(queries, None, job.k, job.threads).entries, ranks_from(scores, job), curve=curve)
+    best, ranks = lists_and_ranks(scores, job, fold.graph.item_order, lister.scorer.signed)
+    return Answers(lister.completed(best, queries, None).entries, ranks, curve=curve)
 
 
 def lists_and_ranks(scores: dense.RowScores, job: Job, order: Indices, signed: bool) -> tuple[Ranked, Doubles | None]:

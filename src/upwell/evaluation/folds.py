@@ -1,6 +1,6 @@
 """One division of a log into what a method may see and what it should find."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -12,6 +12,7 @@ from upwell.data.events import Events
 from upwell.data.graph import Graph
 from upwell.data.ids import NO_ID, Ids
 from upwell.models.lists import without_themselves
+from upwell.trends.demand import Demand
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,18 +23,27 @@ class Fold:
     probe: Rows  # a row for each of them; an item past the catalogue is one of `new_items`
     new_items: Ids
     newcomers: int  # users with a probe link whom training has never seen, and who are not scored
+    horizon: int
+    ahead: bool  # whether the probe lies in the future of the training events
+    repeats: bool  # whether it may hold what its user has already
+    _demands: dict[int, Demand] = field(default_factory=dict)
+
+    def demand(self, horizon: int | None) -> Demand:
+        """Methods share it, and so its forecast."""
+        horizon = horizon or self.horizon
+        return self._demands.setdefault(horizon, Demand(self.graph, horizon))
 
     @cached_property
     def queries(self) -> Queries:
-        queries = self.graph.queries(self.users)
+        queries = self.graph.queries(self.users, self.repeats)
         return without_themselves(queries, self.train.own_items[self.users]) if self.train.rules.network else queries
 
     def find_items(self, ids: pl.Series) -> Indices:
         return _find_items(self.train, self.new_items, ids)
 
     @staticmethod
-    def of(train: Events, users: Ids, items: Ids, links: Rows) -> "Fold":
-        """`links` are the candidates for the probe, under their own ids. Those that training has seen are dropped."""
+    def of(train: Events, users: Ids, items: Ids, links: Rows, horizon: int, ahead: bool, repeats: bool) -> "Fold":
+        """`links` are the candidates for the probe, under their own ids. Those that no list may hold are dropped."""
         graph = Graph.of(train)
         user, item, new_items = links.owners, links.columns.astype(np.int64), Ids(items.values.clear())
         if users is not train.users:
@@ -43,9 +53,10 @@ class Fold:
             item = _find_items(train, new_items, items.values)[item]
         newcomers = len(np.unique(links.owners[user == NO_ID]))
         keys = np.unique((user << 32 | item)[user != NO_ID])
-        keys = keys[~among(keys, union(graph.links, graph.queries(None).barred))]
+        keys = keys[~among(keys, graph.barred if repeats else union(graph.links, graph.queries(None).barred))]
         scored, row = np.unique(keys >> 32, return_inverse=True)
-        return Fold(train, graph, scored, rows_from_pairs(row, keys & 0xFFFFFFFF, len(scored)), new_items, newcomers)
+        probe = rows_from_pairs(row, keys & 0xFFFFFFFF, len(scored))
+        return Fold(train, graph, scored, probe, new_items, newcomers, horizon, ahead, repeats)
 
 
 def _find_items(train: Events, new_items: Ids, ids: pl.Series) -> Indices:

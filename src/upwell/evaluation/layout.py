@@ -10,6 +10,7 @@ from upwell.evaluation.tally import CONFIDENCE, Tally
 _MOST_METHODS = 25
 _METRICS_A_GRID = 3
 _FEW_METHODS = 3
+_VARIETY = ("mean_degree", "personalization", "coverage")
 
 
 def blocks(results: Results, pictures: Mapping[str | None, Sequence[Picture]] | None = None) -> Iterator[Block]:
@@ -31,6 +32,8 @@ def blocks(results: Results, pictures: Mapping[str | None, Sequence[Picture]] | 
         if len(leaders) > 1:
             yield from _comparison(results, section, leaders)
         yield from section.notes
+        if leaders and section.curves[leaders[0]]:
+            yield from _curve(results, section, leaders[0])
         yield from pictures.get(section.split, ())
     if pictures.get(None):
         yield Heading("Sweeps", 2)
@@ -55,6 +58,19 @@ def _grids(results: Results, section: Section, methods: Sequence[str]) -> Iterat
         some = metrics[first : first + _METRICS_A_GRID]
         rows = [[method, *(cell(method, metric) for metric in some)] for method in methods]
         yield Grid(["", *(metric_label(results, metric) for metric in some)], rows)
+
+
+def _curve(results: Results, section: Section, method: str) -> Iterator[Block]:
+    curve = section.curves[method]
+    metrics = [name for name in dict.fromkeys((results.headline, *_VARIETY)) if name in curve[0]]
+    yield f"What --novelty does to {method}:"
+    yield Grid(
+        ["novelty", *(metric_label(results, metric) for metric in metrics)],
+        [
+            [f"{novelty:g}", *(_figure(tallies[name].value, math.nan, results.metrics[name].most) for name in metrics)]
+            for novelty, tallies in curve.items()
+        ],
+    )
 
 
 def _comparison(results: Results, section: Section, leaders: Sequence[str]) -> Iterator[Block]:

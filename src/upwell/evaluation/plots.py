@@ -101,6 +101,8 @@ def _of_section(results: Results, section: Section, table: pl.DataFrame) -> Iter
     yield _panels(results, table, dots, caption, height=0.7 + 0.2 * len(methods), sharey=True)
     if section.outcomes is not None:
         yield _against_outcomes(section.outcomes)
+    if len(curve := results.novelty_curve().filter(split=section.split)):
+        yield _by_novelty(results, curve, [method for method in methods if section.curves[method]])
     for by in BREAKDOWNS if section.binned else ():
         yield _by_degree(results, section, by, methods[:_MOST_LINES])
 
@@ -120,6 +122,14 @@ def _against_outcomes(outcomes: pl.DataFrame) -> Picture:
             axis.set_major_formatter("{x:g}")
         panel.set_title(_short(method), loc="left", fontweight="bold")
     return _picture(figure, "Each predicted top item's forecast against its outcome. On the line, they agree.")
+
+
+def _by_novelty(results: Results, table: pl.DataFrame, methods: Sequence[str]) -> Picture:
+    def curves(panel: Axes, rows: pl.DataFrame) -> None:
+        _curves(panel, rows, "novelty", methods)
+        panel.set_xlabel("novelty")
+
+    return _panels(results, table, curves, "The novelty dial: what less popular, more varied lists cost in accuracy.")
 
 
 def _by_degree(results: Results, section: Section, by: str, methods: Sequence[str]) -> Picture:

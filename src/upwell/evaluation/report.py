@@ -42,6 +42,10 @@ class Report:
         """`table` for each range of "user_degree" or "item_degree", in `degree_from` and `degree_to`."""
         return handed_back(self.results.breakdown(by), self._as_pandas)
 
+    def novelty_curve(self) -> Table:
+        """`table` at each setting of the `novelty` dial. It is made with the breakdowns, for up to four methods."""
+        return handed_back(self.results.novelty_curve(), self._as_pandas)
+
     def compare(self, method: str | None = None, baseline: str | None = None) -> Table:
         """Paired differences within each split: between all methods, one and the rest, or two.
 

@@ -50,6 +50,7 @@ class Section:
     def __post_init__(self) -> None:
         self.tallies: dict[str, dict[str, Tally]] = {method: {} for method in self.methods}
         self.breakdowns: dict[str, dict[Bin, dict[str, Tally]]] = {method: {} for method in self.methods}
+        self.curves: dict[str, dict[float, dict[str, Tally]]] = {method: {} for method in self.methods}
         self.binned: dict[tuple[str, Bin, str], Figure] = {}
 
     def tally(self, method: str, metric: str) -> Tally:
@@ -124,6 +125,16 @@ class Results:
             raise InputError("This report has no breakdowns. They come from evaluate, with breakdowns=True.")
         degrees = {"degree_from": pl.Int64, "degree_to": pl.Int64, "users": pl.Int64}
         return pl.DataFrame(rows, {**_KEYS, **degrees, **_FIGURES}, orient="row").fill_nan(None)
+
+    def novelty_curve(self) -> pl.DataFrame:
+        rows = [
+            (method, section.split, metric, novelty, *self.interval(metric, tally))
+            for section in self.sections
+            for method, curve in section.curves.items()
+            for novelty, tallies in curve.items()
+            for metric, tally in tallies.items()
+        ]
+        return pl.DataFrame(rows, {**_KEYS, "novelty": pl.Float64, **_FIGURES}, orient="row").fill_nan(None)
 
     def ordered(self, section: Section, metric: str) -> list[str]:
         """The methods that have a metric, best first."""

@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from upwell._kernels.sparse import Flags, Indices, listed_among, union
 from upwell._kernels.threads import share_out
 from upwell.data.times import spelled
 from upwell.errors import InputError, counted
-from upwell.evaluation.contestants import Contestant, Job
+from upwell.evaluation.contestants import Answers, Contestant, Job
 from upwell.evaluation.folds import Fold
 from upwell.evaluation.results import Bin, Section
 from upwell.evaluation.splits import Log, Split
@@ -26,6 +26,8 @@ NEEDS_SCORES = "ranking_score needs a model that scores every item, and probe it
 _RANKING_BUDGET = 2e11  # users × links, which is what ranking every item costs
 _LEAST_RANKED_USERS = 2_000
 _SMALL_GRAPH = 500_000
+_CURVE = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0)
+_MOST_CURVES = 4
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,7 @@ class Plan:
     k: int
     threads: int
     breakdowns: bool
+    novelty: float = 0.0
 
 
 @dataclass
@@ -67,12 +70,19 @@ class _Run:
         # Small graphs go faster one to a thread than each on all threads.
         side_by_side = len(fold.graph.links.columns) < _SMALL_GRAPH and len(plan.entries) >= 4 * plan.threads
         side_by_side &= all(isinstance(entry, Contestant) and entry.built_in for entry in plan.entries)
-        job = Job(fold, plan.k, 1 if side_by_side else plan.threads, self.log.seed)
+        job = Job(fold, plan.k, 1 if side_by_side else plan.threads, self.log.seed, novelty=plan.novelty)
+        curve = _CURVE if plan.breakdowns and len(plan.entries) <= _MOST_CURVES else ()
 
         def worker(entries: Iterator[Contestant | Tuned]) -> None:
             for entry in entries:
                 contestant = entry if isinstance(entry, Contestant) else self._best(entry, job._replace(fold=inner))
-                self._record(entry.label, self._outcome(contestant, job, plan.metrics), fold, users)
+                outcome, answers = self._outcome(contestant, job._replace(curve=curve), plan.metrics)
+                self._record(entry.label, outcome, fold, users)
+                for novelty, lists in zip(curve, answers.curve, strict=False):
+                    tallies = self.section.curves[entry.label].setdefault(novelty, {})
+                    self._add(tallies, replace(outcome, lists=lists, ranks=None), users)
+                if answers.choice:
+                    self.chosen[entry.label].append(answers.choice)
                 advance(1)
 
         share_out(plan.entries, worker, plan.threads if side_by_side else 1)
@@ -81,7 +91,7 @@ class _Run:
         metric = LIST_METRICS[tuned.metric]
 
         def merit(candidate: Contestant) -> float:
-            estimate = metric.measure(self._outcome(candidate, job, {tuned.metric: metric}))
+            estimate = metric.measure(self._outcome(candidate, job, {tuned.metric: metric})[0])
             if estimate is None:
                 raise InputError(f"{candidate.label} has no {tuned.metric} to tune by. {NEEDS_SCORES}")
             return float(estimate.value) * (1 if metric.higher_is_better else -1)
@@ -90,15 +100,18 @@ class _Run:
         self.chosen[tuned.label].append(best.label)
         return best
 
-    def _outcome(self, contestant: Contestant, job: Job, metrics: Mapping[str, Metric[Outcome]]) -> Outcome:
+    def _outcome(
+        self, contestant: Contestant, job: Job, metrics: Mapping[str, Metric[Outcome]]
+    ) -> tuple[Outcome, Answers]:
         fold = job.fold
         ranked = self._ranked_users(fold) if any(metric.needs_ranks for metric in metrics.values()) else None
-        lists, ranks, notes = contestant.answer(job._replace(ranked=ranked))
-        for note in notes:
+        answers = contestant.answer(job._replace(ranked=ranked))
+        for note in answers.notes:
             self.section.note(note)
-        if not contestant.built_in and _lists_seen_items(lists, fold):
+        if not contestant.built_in and _lists_seen_items(answers.lists, fold):
             self.section.note(f"{contestant.label} lists items that their users have seen, and those count as misses.")
-        return Outcome(lists, job.k, fold.probe, fold.graph.item_degrees, fold.graph.n_items, ranks)
+        degrees = fold.graph.item_degrees
+        return Outcome(answers.lists, job.k, fold.probe, degrees, len(degrees), answers.ranks), answers
 
     def _ranked_users(self, fold: Fold) -> Flags:
         most = max(_LEAST_RANKED_USERS, int(_RANKING_BUDGET / max(1, len(fold.graph.links.columns))))
@@ -151,14 +164,14 @@ def run(plan: Plan, log: Log, label: str, split: Split, runs: int, advance: prog
     for caveat in split.caveats(log, runs):
         section.note(caveat)
     for method, choices in state.chosen.items():
-        section.note(f"{method} chose {', '.join(choices)}.")
+        section.note(f"{method} chose {'; '.join(choices if len(set(choices)) > 1 else choices[:1])}.")
     section.settle()
     return section
 
 
 def _check_probe(fold: Fold, split: object) -> None:
     if not len(fold.users):
-        after = f" after {spelled(fold.train.period[1])}" if fold.train.period and "time" in str(split) else ""
+        after = f" after {spelled(fold.train.period[1])}" if fold.train.period and fold.ahead else ""
         raise InputError(
             f"{split}: the probe is empty{after}. It has {counted(fold.newcomers, 'user')} whom training does not "
             "know, and otherwise only dislikes, pairs that training has seen, or nothing. "
@@ -167,7 +180,7 @@ def _check_probe(fold: Fold, split: object) -> None:
 
 
 def _lists_seen_items(lists: Indices, fold: Fold) -> bool:
-    seen = union(fold.queries.profile, fold.queries.barred)
+    seen = fold.queries.barred if fold.repeats else union(fold.queries.profile, fold.queries.barred)
     return bool(listed_among(lists, seen).any())
 
 

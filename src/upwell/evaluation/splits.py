@@ -13,7 +13,7 @@ from pydantic import ConfigDict, Field, InstanceOf
 from upwell._kernels.sparse import Doubles, Indices, among, keys_of, subset
 from upwell.data.events import Events
 from upwell.data.graph import Graph
-from upwell.data.times import NO_TIME, default_horizon, moment, spelled, spelled_duration
+from upwell.data.times import NO_TIME, moment, spelled, spelled_duration
 from upwell.declared import Named
 from upwell.errors import InputError, counted
 from upwell.evaluation.folds import Fold
@@ -27,7 +27,12 @@ class Log:
 
     events: Events
     seed: int = 0
-    horizon: int | None = None
+    asked_horizon: int | None = None
+    repeats: bool = False
+
+    @property
+    def horizon(self) -> int:
+        return self.asked_horizon or self.events.usual_horizon
 
     @cached_property
     def graph(self) -> Graph:
@@ -62,15 +67,17 @@ class _Sampled(Split):
         """By link, the moment at which it would move to the probe. The earliest ones do."""
 
     def folds(self, log: Log, runs: int) -> Iterator[Fold]:
-        return (self._fold(log.events, log.graph, np.random.default_rng([log.seed, run])) for run in range(runs))
+        return (self._fold(log, log.events, log.graph, np.random.default_rng([log.seed, run])) for run in range(runs))
 
     def inner_fold(self, log: Log, outer: Fold) -> Fold:
-        return self._fold(outer.train, outer.graph, np.random.default_rng([log.seed, 0, 1]))
+        return self._fold(log, outer.train, outer.graph, np.random.default_rng([log.seed, 0, 1]))
 
     def described(self, log: Log, runs: int) -> str:
         return f"{self.probe * 100:g}% of the links held out, {counted(runs, 'run')}"
 
-    def _fold(self, events: Events, graph: Graph, random: np.random.Generator) -> Fold:
+    def _fold(self, log: Log, events: Events, graph: Graph, random: np.random.Generator) -> Fold:
+        if log.repeats:
+            raise InputError(f"{self.name} holds out whole links, so it has no repeats. Use --split time, or --test.")
         total = len(graph.links.columns)
         if not 0 < (size := round(self.probe * total)) < total:
             raise InputError(f"{self} cannot divide {counted(total, 'link')}: the probe or the rest would be empty.")
@@ -81,7 +88,7 @@ class _Sampled(Split):
         probe = subset(graph.links, held)
         train = events.select(~among(events.user.astype(np.int64) << 32 | events.item, probe))
         train = replace(train, rules=events.settled_rules)
-        return Fold.of(train, events.users, events.items, probe)
+        return Fold.of(train, events.users, events.items, probe, log.horizon, ahead=False, repeats=False)
 
 
 def _reverses(events: Events, graph: Graph) -> Indices | None:
@@ -135,18 +142,19 @@ class TimeSplit(Split):
     at: str | None = Field(default=None, description="a single cut at this time instead")
 
     def folds(self, log: Log, runs: int) -> Iterator[Fold]:
-        return (_cut(log.events, cut, _horizon(log)) for cut in self._cuts(log, runs))
+        return (cut_at(log, log.events, cut) for cut in self._cuts(log, runs))
 
     def inner_fold(self, log: Log, outer: Fold) -> Fold:
-        return _cut(outer.train, _period(outer.train)[1] - _horizon(log), _horizon(log))
+        return cut_at(log, outer.train, _period(outer.train)[1] - log.horizon)
 
     def described(self, log: Log, runs: int) -> str:
         cuts = self._cuts(log, runs)
         when = f"{len(cuts)} cuts from {spelled(cuts[0])} to " if len(cuts) > 1 else ""
-        return f"the links that are new in the {spelled_duration(_horizon(log))} after {when}{spelled(cuts[-1])}"
+        kind = "made or repeated" if log.repeats else "new"
+        return f"the links that are {kind} in the {spelled_duration(log.horizon)} after {when}{spelled(cuts[-1])}"
 
     def caveats(self, log: Log, runs: int) -> Iterator[str]:
-        cuts, horizon = self._cuts(log, runs), _horizon(log)
+        cuts, horizon = self._cuts(log, runs), log.horizon
         if (left := _period(log.events)[1] - cuts[-1]) < horizon:
             yield f"The log ends {left / horizon:.0%} of the way through the last cut's horizon."
         if (np.diff(cuts) < horizon).any():
@@ -173,26 +181,22 @@ def _period(events: Events) -> tuple[int, int]:
     return events.period
 
 
-def _horizon(log: Log) -> int:
-    first, last = _period(log.events)
-    return log.horizon or default_horizon(last - first)
-
-
-def _cut(events: Events, cut: int, horizon: int) -> Fold:
+def cut_at(log: Log, events: Events, cut: int) -> Fold:
     assert events.clock is not None
     train = events.up_to(cut).compacted()
     if not len(train.users):
         raise InputError(
             f"No user has an event up to {spelled(cut)}, to train or to tune on. Cut later, or shorten --horizon."
         )
-    window = events.select((events.clock > cut) & (events.clock <= cut + horizon))
-    return _against(train, window.compacted())
+    window = events.select((events.clock > cut) & (events.clock <= cut + log.horizon))
+    return _against(log, train, window.compacted())
 
 
-def _against(train: Events, test: Events) -> Fold:
+def _against(log: Log, train: Events, test: Events) -> Fold:
     """The test events become links by the training log's rules."""
     test = replace(test, rules=train.settled_rules)
-    return Fold.of(train, test.users, test.items, Graph.of(test).links)
+    ahead = not (train.period and test.clock is not None and np.mean(test.clock < train.period[1]) > 0.5)
+    return Fold.of(train, test.users, test.items, Graph.of(test).links, log.horizon, ahead, log.repeats)
 
 
 class GivenSplit(Split):
@@ -202,10 +206,10 @@ class GivenSplit(Split):
     test: InstanceOf[Events]
 
     def folds(self, log: Log, runs: int) -> Iterator[Fold]:
-        return repeat(_against(log.events, self.test), runs)
+        return repeat(_against(log, log.events, self.test), runs)
 
     def inner_fold(self, log: Log, outer: Fold) -> Fold:
-        return RandomSplit().inner_fold(log, outer)
+        return (TimeSplit() if outer.ahead and outer.train.period else RandomSplit()).inner_fold(log, outer)
 
     def described(self, log: Log, runs: int) -> str:
-        return f"the links of {self.test.account.source} that the log lacks"
+        return f"the links of {self.test.account.source}{'' if log.repeats else ' that the log lacks'}"

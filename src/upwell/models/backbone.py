@@ -10,6 +10,7 @@ from upwell._kernels.sparse import Indices, Rows, subset
 from upwell.data.graph import Graph
 from upwell.models.base import Method, Scorer
 from upwell.models.diffusion import DiffusionScorer, Mass
+from upwell.trends.demand import Demand
 
 
 class _BackboneScorer(DiffusionScorer):
@@ -18,7 +19,9 @@ class _BackboneScorer(DiffusionScorer):
         popularity = self._popularity(graph.links)
         last_kept = len(popularity) - 1 - int(share * len(popularity))
         self.limit = np.partition(popularity, last_kept)[last_kept] if len(popularity) else 0
-        backbone = replace(graph, links=subset(graph.links, popularity <= self.limit), times=None, strengths=None)
+        kept = popularity <= self.limit
+        strengths = None if graph.strengths is None else graph.strengths[kept]
+        backbone = replace(graph, links=subset(graph.links, kept), times=None, strengths=strengths)
         super().__init__(backbone, Mass().exponents(), graph.item_order)
 
     def _popularity(self, links: Rows) -> Indices:
@@ -39,5 +42,5 @@ class Backbone(Method):
     name = "backbone"
     share: float = Field(default=0.01, ge=0, le=0.9, description="the share of the links to remove")
 
-    def scorer(self, graph: Graph, threads: int) -> Scorer:
+    def scorer(self, graph: Graph, demand: Demand, threads: int) -> Scorer:
         return _BackboneScorer(graph, self.share)

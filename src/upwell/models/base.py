@@ -1,19 +1,25 @@
 """What a recommender has to provide."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar, NamedTuple
+from collections.abc import Mapping
+from typing import ClassVar, NamedTuple, Self
+
+import numpy as np
+from pydantic import Field, field_validator
 
 from upwell._kernels.best import Queries, Ranked
-from upwell._kernels.sparse import Doubles, Flags, Singles
+from upwell._kernels.sparse import Doubles, Flags, Indices, Rows, Singles, empty_rows
 from upwell.data.graph import Graph
+from upwell.data.times import duration, spelled_duration
 from upwell.declared import Named
+from upwell.trends.demand import Demand
 
 
 class Shares(NamedTuple):
-    """One item's score, taken apart. A query's score is the sum over its profile, plus `popularity`."""
+    """One item's score, taken apart. A query's score is the sum over its profile, plus its other parts."""
 
     history: Doubles  # by entry of the queries' profile
-    popularity: float = 0.0
+    others: Mapping[str, Doubles] = {}  # by origin, and then by query
 
 
 class Scorer(ABC):
@@ -21,6 +27,18 @@ class Scorer(ABC):
 
     signed: ClassVar[bool] = False
     """Whether a score of zero or less is still the method's verdict. Otherwise zero means no evidence."""
+
+    def of_users(self, graph: Graph, users: Indices | None, repeats: bool) -> Queries:
+        """Queries for a graph's users. It has the items of the fitted one, and may have newer links."""
+        return graph.queries(users, repeats)
+
+    def of_baskets(self, baskets: Rows, repeats: bool) -> Queries:
+        return Queries(baskets, np.ones(len(baskets.columns), np.float32), empty_rows(baskets.height), bool(repeats))
+
+    @property
+    def for_similar(self) -> "Scorer":
+        """What ranks the items that go with an item."""
+        return self
 
     @abstractmethod
     def scores(self, queries: Queries) -> Singles:
@@ -33,9 +51,37 @@ class Scorer(ABC):
     @abstractmethod
     def shares(self, queries: Queries, item: int) -> Shares: ...
 
+    @abstractmethod
+    def dialled(self, novelty: float) -> Self:
+        """A copy that marks popular items down: not at all at 0, and at 1 until popularity is of little help."""
+
 
 class Method(Named):
     """A recommender's name and parameters. The first line of its docstring is its entry in `upwell methods`."""
 
     @abstractmethod
-    def scorer(self, graph: Graph, threads: int) -> Scorer: ...
+    def scorer(self, graph: Graph, demand: Demand, threads: int) -> Scorer: ...
+
+    def own_horizon(self) -> int | None:
+        return None
+
+    def with_horizon(self, horizon: int) -> Self:
+        """The method with its horizon written down, if it has a place for one."""
+        return self
+
+
+class TrendMethod(Method):
+    """A method whose scores follow the trend."""
+
+    horizon: str | None = Field(default=None, description="how far ahead to look, such as 7d; by default from the span")
+
+    @field_validator("horizon")
+    @classmethod
+    def _spelled(cls, text: str | None) -> str | None:
+        return None if text is None else spelled_duration(duration(text))
+
+    def own_horizon(self) -> int | None:
+        return None if self.horizon is None else duration(self.horizon)
+
+    def with_horizon(self, horizon: int) -> Self:
+        return self.changed(horizon=spelled_duration(horizon))

@@ -3,10 +3,12 @@
     scores = R · Di^-source · Rᵀ · Du^-user · R · Di^-target
 
 R is the binary user-by-item matrix, and Du and Di hold the degrees of users and items.
+Where links have strengths, those take the place of the ones in the first R and the last.
 """
 
+import copy
 from abc import abstractmethod
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from pydantic import Field
@@ -14,9 +16,12 @@ from pydantic import Field
 from upwell._kernels.best import Queries, Ranked
 from upwell._kernels.diffusion import Diffuser
 from upwell._kernels.sparse import Doubles, Flags, Indices, Singles, subset, union
-from upwell._kernels.walk import Network
+from upwell._kernels.walk import Network, Targets
 from upwell.data.graph import Graph
 from upwell.models.base import Method, Scorer, Shares
+from upwell.trends.demand import Demand
+
+_LEAST_DIAL = 0.25
 
 
 class Exponents(NamedTuple):
@@ -29,15 +34,30 @@ def inverse_power(degrees: Indices, exponent: float) -> Doubles:
     return np.maximum(degrees, 1.0) ** -exponent
 
 
+def network_of(graph: Graph, source: float, user: float) -> Network:
+    weights = inverse_power(graph.links.lengths, user), inverse_power(graph.item_degrees, source)
+    strengths = () if graph.strengths is None else (graph.strengths, graph.strengths_by_item)
+    return Network(graph.links, graph.by_item, *weights, *strengths)
+
+
 class DiffusionScorer(Scorer):
     def __init__(self, graph: Graph, exponents: Exponents, tie_order: Indices | None = None) -> None:
-        user_weights = inverse_power(graph.links.lengths, exponents.user)
-        network = Network(graph.links, graph.by_item, user_weights, inverse_power(graph.item_degrees, exponents.source))
+        self.exponents = exponents
         self.diffuser = Diffuser(
-            network,
-            inverse_power(graph.item_degrees, exponents.target),
+            network_of(graph, exponents.source, exponents.user),
+            Targets(inverse_power(graph.item_degrees, exponents.target), np.zeros(graph.n_items)),
             graph.item_order if tie_order is None else tie_order,
         )
+
+    def times(self, factors: Doubles) -> Self:
+        other = copy.copy(self)
+        other.diffuser = self.diffuser.times(factors)
+        return other
+
+    def dialled(self, novelty: float) -> Self:
+        """Slides the target exponent towards heat conduction's, which is the paper's own trade."""
+        reach = max(1 - self.exponents.target, _LEAST_DIAL)
+        return self.times(inverse_power(self.diffuser.network.by_item.lengths, novelty * reach))
 
     def sent(self, queries: Queries) -> Queries:
         """The queries with the weights that enter the graph, where zero switches an entry off."""
@@ -66,7 +86,7 @@ class DiffusionMethod(Method):
     @abstractmethod
     def exponents(self) -> Exponents: ...
 
-    def scorer(self, graph: Graph, threads: int) -> Scorer:
+    def scorer(self, graph: Graph, demand: Demand, threads: int) -> Scorer:
         return DiffusionScorer(graph, self.exponents())
 
 

@@ -1,5 +1,7 @@
 """EASE, the strongest simple method from outside the diffusion family."""
 
+from typing import Self
+
 import numpy as np
 from pydantic import Field
 
@@ -10,29 +12,33 @@ from upwell._kernels.sparse import Doubles, Flags, Singles
 from upwell.data.graph import Graph
 from upwell.errors import InputError
 from upwell.models.base import Method, Scorer, Shares
+from upwell.trends.demand import Demand
 
 MOST_ITEMS = 30_000
 
 _MEMORY_SHARE = 0.7
 _BLOCK = 512
+_DIAL = 0.75
 
 
 class _EaseScorer(Scorer):
     signed = True
 
-    def __init__(self, graph: Graph, weights: Doubles) -> None:
-        self.order, self.weights = graph.item_order, weights
+    def __init__(self, graph: Graph, weights: Doubles, novelty: float = 0.0) -> None:
+        self.graph, self.weights = graph, weights
+        self.factors = graph.item_degrees.clip(1.0) ** (-_DIAL * novelty)
+
+    def dialled(self, novelty: float) -> Self:
+        return type(self)(self.graph, self.weights, novelty)
 
     def scores(self, queries: Queries) -> Singles:
-        return dense.weighted_rows(self.weights, queries)
+        return np.asarray(dense.weighted_rows(self.weights, queries) * self.factors, np.float32)
 
     def top(self, queries: Queries, eligible: Flags | None, k: int, threads: int) -> Ranked:
-        best = dense.TopK(queries, eligible, self.order, k, self.signed)
-        dense.feed(lambda places: self.scores(queries.take(places)), len(self.order), threads, best)
-        return best.ranked()
+        return dense.top(self.scores, queries, eligible, self.graph.item_order, k, threads, self.signed)
 
     def shares(self, queries: Queries, item: int) -> Shares:
-        return Shares(queries.weights * self.weights[:, item][queries.profile.columns])
+        return Shares(queries.weights * self.weights[:, item][queries.profile.columns] * self.factors[item])
 
 
 class Ease(Method):
@@ -44,7 +50,7 @@ class Ease(Method):
     name = "ease"
     lam: float = Field(default=250, ge=0.001, le=1e9, description="the L2 penalty")
 
-    def scorer(self, graph: Graph, threads: int) -> Scorer:
+    def scorer(self, graph: Graph, demand: Demand, threads: int) -> Scorer:
         _check_room(graph.n_items)
         with progress.task("Fitting EASE"):
             return _EaseScorer(graph, _weights(graph, self.lam, threads))

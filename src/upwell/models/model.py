@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from upwell._kernels.best import Queries
-from upwell._kernels.sparse import Flags, Indices, rows_from_pairs
+from upwell._kernels.sparse import Flags, Indices, rows_from_pairs, single_entries
 from upwell._kernels.threads import thread_count
 from upwell.data.events import Events
 from upwell.data.files import PathLike, id_list
@@ -21,8 +21,8 @@ from upwell.data.ids import NO_ID, Ids, alike, asked_ids, picked
 from upwell.data.reading import Source, read_more, read_options
 from upwell.errors import InputError, UpwellWarning, counted, listed, quoted
 from upwell.models import saving
-from upwell.models.base import Method
-from upwell.models.lists import Lister, Lists, item_queries, single_items, without_themselves
+from upwell.models.lists import Lister, Lists, without_themselves
+from upwell.trends.demand import Demand, Lesson
 
 Id = str | int
 SomeIds = Iterable[Id] | Id | os.PathLike[str]
@@ -45,16 +45,20 @@ class Model:
 
     Its lists are long tables, best first, with `rank`, `score` and `source`. A list is exact, and leaves out what
     its user has seen or disliked. Where the method has too few candidates, trending items follow with a score of 0
-    and the source `fallback`.
+    and the source `fallback`. `novelty`, from 0 to 1, trades accuracy for less popular, more varied items.
     """
 
-    def __init__(self, events: Events, method: Method, threads: int | None = None) -> None:
-        self.method, self.threads = method, thread_count(threads)
-        self._fitted = self._fit(events)
+    def __init__(self, recipe: saving.Recipe, threads: int | None = None) -> None:
+        events, self.method, horizon, lesson, self.reason = recipe
+        self._horizon, self.threads = self.method.own_horizon() or horizon, thread_count(threads)
+        self._fitted = self._fit(events, lesson)
 
-    def _fit(self, events: Events) -> _Fitted:
+    def _fit(self, events: Events, lesson: Lesson | None) -> _Fitted:
         events.check_for_lists()
-        return _Fitted(events, Lister(Graph.of(events), self.method, self.threads))
+        if events.period and self.method.own_horizon() is None:  # from then on, updates keep it
+            self.method = self.method.with_horizon(self._horizon or events.usual_horizon)
+        horizon = self.method.own_horizon() or self._horizon or events.usual_horizon
+        return _Fitted(events, Lister(Demand(Graph.of(events), horizon, lesson), self.method, self.threads))
 
     @property
     def events(self) -> Events:
@@ -77,20 +81,20 @@ class Model:
         only: SomeIds | None = None,
         exclude: SomeIds | None = None,
         repeats: bool = False,
+        novelty: float = 0.0,
         threads: int | None = None,
     ) -> Table:
         """The `k` best items for each of `users`, or for every user. An unknown user gets the fallback list.
 
         `only` and `exclude` filter the items. With `repeats`, a list may hold what its user already has.
         """
-        events, lister = fitted = self._fitted
+        events, lister = fitted = self._dialled(novelty)
         names, indices = (events.users.values, None) if users is None else _found(events.users, users)
         if indices is not None:
             _warn_unknown(names, indices, "user", "will get the fallback list")
-        queries = lister.graph.queries(indices, repeats)
-        if events.rules.network:
-            themselves = events.own_items if users is None else events.items.find(names)
-            queries = without_themselves(queries, themselves)
+        queries = lister.of_users(indices, repeats)
+        if events.rules.network and users is not None:  # an unknown user may still be an item
+            queries = without_themselves(queries, events.items.find(names))
         lists = self._top(fitted, queries, k, only, exclude, threads)
         return _table(events, lists, names.alias("user_id"), events.items.values.alias("item_id"))
 
@@ -102,13 +106,14 @@ class Model:
         only: SomeIds | None = None,
         exclude: SomeIds | None = None,
         repeats: bool = False,
+        novelty: float = 0.0,
     ) -> Table:
         """The `k` best items for a visitor with this basket. Unknown items in it are ignored, with a warning."""
-        events, _ = fitted = self._fitted
+        events, lister = fitted = self._dialled(novelty)
         names, indices = _found(events.items, items)
         _warn_unknown(names, indices, "item", "will be ignored in the basket")
         basket = np.unique(indices[indices != NO_ID])
-        queries = item_queries(rows_from_pairs(np.zeros_like(basket), basket, 1), repeats)
+        queries = lister.scorer.of_baskets(rows_from_pairs(np.zeros_like(basket), basket, 1), repeats)
         return _table(
             events, self._top(fitted, queries, k, only, exclude, 1), None, events.items.values.alias("item_id")
         )
@@ -120,12 +125,15 @@ class Model:
         *,
         only: SomeIds | None = None,
         exclude: SomeIds | None = None,
+        novelty: float = 0.0,
         threads: int | None = None,
     ) -> Table:
-        """For an item, several, or all of them: the list for a basket that holds only that item."""
-        events, _ = fitted = self._fitted
+        """For an item, several, or all of them: the items that go with it."""
+        events, lister = self._fitted
+        lister = lister.using(lister.scorer.for_similar).dialled(novelty)
         indices = np.arange(len(events.items)) if item is None else _known(events.items, item, "item")
-        lists = self._top(fitted, item_queries(single_items(indices)), k, only, exclude, threads)
+        queries = lister.scorer.of_baskets(single_entries(indices), False)
+        lists = self._top(_Fitted(events, lister), queries, k, only, exclude, threads)
         return _table(
             events, lists, events.items.at(indices).alias("query_item_id"), events.items.values.alias("item_id")
         )
@@ -135,26 +143,26 @@ class Model:
         events, lister = self._fitted
         index = _one(events.items, item, "item")
         name = events.items.values[index : index + 1].alias("item_id")
-        themselves = int(events.users.find(name)[0]) if events.rules.network else NO_ID
-        return _table(
-            events, lister.audience(index, k, repeats, themselves), name, events.users.values.alias("user_id")
-        )
+        return _table(events, lister.audience(index, k, repeats), name, events.users.values.alias("user_id"))
 
-    def explain(self, user: Id, item: Id) -> Table:
-        """The items of a user's history that an item's score is owed to. Their `score`s sum to it.
+    def explain(self, user: Id, item: Id, *, novelty: float = 0.0) -> Table:
+        """What an item's score is owed to. The `score`s sum to it, and one below zero speaks against the item.
 
-        A part that is owed to no history item has no `item_id`, and `source` names its origin.
+        A part that is owed to no history item has no `item_id`, and `source` names its origin, such as `trend`.
         """
-        events, lister = self._fitted
-        queries = lister.graph.queries(np.array([_one(events.users, user, "user")]))
-        shares = lister.scorer.shares(queries, _one(events.items, item, "item"))
-        history = queries.profile.columns
+        events, lister = self._dialled(novelty)
+        index = _one(events.users, user, "user")
+        queries = lister.of_users(np.array([index]), repeats=True)
+        history, others = lister.scorer.shares(queries, _one(events.items, item, "item"))
+        items, others = queries.profile.columns, others if len(history) else {}
+        own = items == (NO_ID if lister.graph.own_items is None else lister.graph.own_items[index])
+        others = {**others, "contacts": history[own]}
         table = pl.DataFrame(
             {
-                "item_id": events.items.at(history).extend_constant(None, 1),
-                "score": np.append(shares.history, shares.popularity if len(history) else 0).astype(np.float32),
-                "source": ["history"] * len(history) + ["popularity"],
-                "degree": np.append(lister.graph.item_degrees[history], 0),
+                "item_id": events.items.at(items[~own]).extend_constant(None, len(others)),
+                "score": np.append(history[~own], [part.sum() for part in others.values()]).astype(np.float32),
+                "source": ["history"] * int((~own).sum()) + list(others),
+                "degree": np.append(lister.graph.item_degrees[items[~own]], [0] * len(others)),
             }
         )
         table = table.filter(pl.col("score") != 0).sort("score", "degree", descending=True, maintain_order=True)
@@ -169,18 +177,33 @@ class Model:
         return read_more(source, asked, rules)
 
     def update(self, source: Source, **options: Any) -> Self:
-        """Take in more events, read by the same rules as the log. The result equals a fit to all of them."""
+        """Take in more events, read by the same rules as the log. The method and its horizon stay.
+
+        The result equals a fit to all the events, but that `timely` learns its forecast anew only once the log has
+        moved on by an eighth of the horizon, or grown by an eighth.
+        """
         with _UPDATING:
             later = self.read(source, **options)
             if later.account.no_users:
                 raise InputError(later.account.no_users)
             if len(later):
-                self._fitted = self._fit(self.events.extended(later))
+                events, lister = self._fitted
+                whole, lesson = events.extended(later), lister.demand.lesson
+                if lesson:
+                    shares = np.bincount(whole.items.find(events.items.values), lesson.shares, len(whole.items))
+                    lesson = lesson._replace(shares=shares.astype(np.float64))
+                self._fitted = self._fit(whole, lesson)
         return self
 
     def save(self, path: PathLike) -> None:
         """Write one file of arrays and JSON, which appears whole or not at all."""
-        saving.save(Path(path).expanduser(), self.events, self.method)
+        events, lister = self._fitted
+        recipe = saving.Recipe(events, self.method, self._horizon, lister.demand.lesson, self.reason)
+        saving.save(Path(path).expanduser(), recipe)
+
+    def _dialled(self, novelty: float) -> _Fitted:
+        events, lister = self._fitted
+        return _Fitted(events, lister.dialled(novelty))
 
     def _top(
         self,
@@ -197,7 +220,7 @@ class Model:
 
 def load(path: PathLike, *, threads: int | None = None) -> Model:
     """Open a saved model. A truncated, foreign or newer file raises `InputError`."""
-    return Model(*saving.restore(Path(path).expanduser()), threads)
+    return Model(saving.restore(Path(path).expanduser()), threads)
 
 
 def _found(ids: Ids, asked: SomeIds) -> tuple[pl.Series, Indices]:

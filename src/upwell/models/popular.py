@@ -1,29 +1,37 @@
-"""The most linked items."""
+"""One list for everyone: the most linked items, or those that are trending."""
+
+from typing import Self
 
 import numpy as np
 
 from upwell._kernels.best import Queries, Ranked
 from upwell._kernels.fill import fill
-from upwell._kernels.sparse import Flags, Singles
+from upwell._kernels.sparse import Doubles, Flags, Singles
 from upwell.data.graph import Graph
-from upwell.models.base import Method, Scorer, Shares
+from upwell.models.base import Method, Scorer, Shares, TrendMethod
+from upwell.trends.demand import Demand
 
 
-class PopularScorer(Scorer):
-    def __init__(self, graph: Graph) -> None:
-        self.order = graph.item_order[: np.count_nonzero(graph.item_degrees)]
-        self.degrees = np.append(graph.item_degrees, 0).astype(np.float32)  # an empty place, -1, scores 0
+class _SharedScorer(Scorer):
+    def __init__(self, graph: Graph, values: Doubles, origin: str) -> None:
+        self.graph, self.origin = graph, origin
+        self.values = np.append(values, 0).astype(np.float32)  # an empty place, -1, scores 0
+        self.order = graph.ordered_by(self.values[:-1])[: np.count_nonzero(self.values)]
 
     def scores(self, queries: Queries) -> Singles:
-        return np.tile(self.degrees[:-1], (queries.profile.height, 1))
+        return np.tile(self.values[:-1], (queries.profile.height, 1))
 
     def top(self, queries: Queries, eligible: Flags | None, k: int, threads: int) -> Ranked:
         items = np.full((queries.profile.height, k), -1, np.int64)
-        fill(items, self.order if eligible is None else self.order[eligible[self.order]], queries, len(self.degrees))
-        return Ranked(items, self.degrees[items])
+        fill(items, self.order if eligible is None else self.order[eligible[self.order]], queries, len(self.values))
+        return Ranked(items, self.values[items])
 
     def shares(self, queries: Queries, item: int) -> Shares:
-        return Shares(np.zeros(len(queries.weights)), float(self.degrees[item]))
+        whole = np.full(queries.profile.height, float(self.values[item]))
+        return Shares(np.zeros(len(queries.weights)), {self.origin: whole})
+
+    def dialled(self, novelty: float) -> Self:
+        return type(self)(self.graph, self.values[:-1] * self.graph.item_degrees.clip(1.0) ** -novelty, self.origin)
 
 
 class Popular(Method):
@@ -34,5 +42,17 @@ class Popular(Method):
 
     name = "popular"
 
-    def scorer(self, graph: Graph, threads: int) -> Scorer:
-        return PopularScorer(graph)
+    def scorer(self, graph: Graph, demand: Demand, threads: int) -> Scorer:
+        return _SharedScorer(graph, graph.item_strengths, "popularity")
+
+
+class Trending(TrendMethod):
+    """The items with the most recent links, the same for everyone. It is also every method's fallback.
+
+    score = the item's share of a count of links that fades with age, after the decay of Abbas et al. (2018).
+    """
+
+    name = "trending"
+
+    def scorer(self, graph: Graph, demand: Demand, threads: int) -> Scorer:
+        return _SharedScorer(graph, demand.recent, "trend")

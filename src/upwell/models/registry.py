@@ -10,14 +10,17 @@ if TYPE_CHECKING:
 RECOMMENDERS: "Registry[Method]" = Registry(
     "method",
     {
+        "timely": "upwell.models.timely.Timely",
         "hybrid": "upwell.models.diffusion.Hybrid",
         "mass": "upwell.models.diffusion.Mass",
         "heat": "upwell.models.diffusion.Heat",
         "biased-heat": "upwell.models.diffusion.BiasedHeat",
         "diffusion": "upwell.models.diffusion.Diffusion",
+        "sharpened": "upwell.models.sharpened.Sharpened",
         "user-knn": "upwell.models.user_knn.UserKnn",
         "backbone": "upwell.models.backbone.Backbone",
         "ease": "upwell.models.ease.Ease",
         "popular": "upwell.models.popular.Popular",
+        "trending": "upwell.models.popular.Trending",
     },
 )

@@ -1,7 +1,8 @@
-"""A saved model: its method, its reading rules and its events. Everything else is derived on loading."""
+"""A saved model: its method, reading rules, events and learned forecast. The rest is derived on loading."""
 
+from datetime import timedelta
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -11,10 +12,12 @@ from upwell.data.account import Account
 from upwell.data.events import ABSENT, Events
 from upwell.data.ids import NO_ID, Ids
 from upwell.data.options import Rules
+from upwell.data.times import duration
 from upwell.models.base import Method
 from upwell.models.registry import RECOMMENDERS
+from upwell.trends.demand import Lesson
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _KIND = "model"
 _ID_TYPES = {
@@ -36,36 +39,55 @@ _ID_TYPES = {
 _ARRAY_TYPES = {"user": np.int32, "item": np.int32} | {name: np.asarray(value).dtype for name, value in ABSENT.items()}
 
 
-def save(path: Path, events: Events, method: Method) -> None:
+class Recipe(NamedTuple):
+    """All that a model is made from."""
+
+    events: Events
+    method: Method
+    horizon: int | None = None  # the user's, for a method that has none of its own
+    lesson: Lesson | None = None
+    reason: str | None = None  # why `auto` chose the method
+
+
+def save(path: Path, recipe: Recipe) -> None:
+    events, lesson = recipe.events, recipe.lesson
     content = {
-        "method": str(method),
+        "method": str(recipe.method),
+        "horizon": recipe.horizon,
+        "reason": recipe.reason,
+        "learned": lesson and {"now": lesson.now, "links": lesson.links},
         "rules": events.settled_rules.model_dump(mode="json"),
         "from_pandas": events.from_pandas,
         **{name: {"type": str(ids.values.dtype), "ids": ids.values.to_list()} for name, ids in _ids(events).items()},
     }
-    storage.write(path, _KIND, FORMAT_VERSION, content, events.columns)
+    storage.write(
+        path, _KIND, FORMAT_VERSION, content, events.columns | ({"forecast": lesson.shares} if lesson else {})
+    )
 
 
-def restore(path: Path) -> tuple[Events, Method]:
+def restore(path: Path) -> Recipe:
     _, content, arrays = storage.read(path, _KIND, FORMAT_VERSION)
     with storage.refusing_damage(path, _KIND):
         users, items = (
             Ids(pl.Series(content[name]["ids"], dtype=_ID_TYPES[content[name]["type"]])) for name in ("users", "items")
         )
+        learned = content.get("learned")  # version 1 has none of this, nor a horizon or a reason
+        lesson = Lesson(arrays.pop("forecast"), int(learned["now"]), int(learned["links"])) if learned else None
+        horizon = content.get("horizon") and duration(timedelta(microseconds=content["horizon"]))
         columns: dict[str, Any] = {
             name: array.astype(_ARRAY_TYPES[name], casting="equiv", copy=False) for name, array in arrays.items()
         }
         rules, account = Rules.model_validate(content["rules"]), Account((str(path),))
         events = Events(users, items, rules=rules, account=account, from_pandas=bool(content["from_pandas"]), **columns)
-        _check(events)
-        return events, RECOMMENDERS.parse(content["method"])
+        _check(events, lesson)
+        return Recipe(events, RECOMMENDERS.parse(content["method"]), horizon, lesson, content.get("reason"))
 
 
 def _ids(events: Events) -> dict[str, Ids]:
     return {"users": events.users, "items": events.items}
 
 
-def _check(events: Events) -> None:
+def _check(events: Events, lesson: Lesson | None) -> None:
     """The kernels trust their indices, so a file's must be in range."""
     sound = (
         all(len(array) == len(events) for array in events.columns.values())
@@ -73,6 +95,9 @@ def _check(events: Events) -> None:
         and NO_ID <= events.user.min() <= events.user.max() < len(events.users)
         and 0 <= events.item.min() <= events.item.max() < len(events.items)
         and all(np.isfinite(amounts).all() for amounts in (events.quantity, events.weight) if amounts is not None)
+        and (
+            lesson is None or (len(lesson.shares) == len(events.items) and 0 < lesson.shares.sum() < 2 <= lesson.links)
+        )
     )
     if not sound:
         raise ValueError("the arrays do not fit the ids")

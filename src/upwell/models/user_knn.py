@@ -6,6 +6,7 @@ from upwell._kernels.best import Queries
 from upwell.data.graph import Graph
 from upwell.models.base import Method, Scorer
 from upwell.models.diffusion import DiffusionScorer, Exponents, inverse_power
+from upwell.trends.demand import Demand
 
 
 class _CosineScorer(DiffusionScorer):
@@ -25,5 +26,5 @@ class UserKnn(Method):
 
     name = "user-knn"
 
-    def scorer(self, graph: Graph, threads: int) -> Scorer:
+    def scorer(self, graph: Graph, demand: Demand, threads: int) -> Scorer:
         return _CosineScorer(graph, Exponents(target=0, source=0, user=0.5))

@@ -108,19 +108,13 @@ class Activity:
             links = graph.links
             counted = Stream.of(graph.times, links.columns.astype(np.int64), links.owners, np.ones(len(links.columns)))
         else:
-            amounts = _kept_quantities(events) if count == "quantity" else _plain_events(events)
+            amounts = _kept_quantities(events) if count == "quantity" else events.favourable.astype(np.float64)
             tidy = np.lexsort((amounts, user, item, events.clock))  # so that the order of rows cannot change a sum
             counted = Stream.of(events.clock[tidy], item[tidy], user[tidy], amounts[tidy])
         signals = [everything] if len(everything.time) > len(counted.time) or count == "quantity" else []
         if events.rules.network and len(events.users):  # people who reach out are reached in turn
             signals.append(Stream.of(events.clock, np.append(events.own_items, NO_ID)[user], user, ones))
         return Activity(counted, len(events.items), now, events.rules.cascades, tuple(signals))
-
-
-def _plain_events(events: Events) -> Doubles:
-    """One for each event that is no return and no dislike."""
-    counts = np.ones(len(events)) if events.quantity is None else (events.quantity > 0).astype(np.float64)
-    return counts if events.rating is None else counts * ~events.dislikes(events.rating)
 
 
 def _kept_quantities(events: Events) -> Doubles:

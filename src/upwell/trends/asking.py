@@ -6,7 +6,7 @@ from typing import Any, cast, get_args
 
 from upwell.data.events import Events
 from upwell.data.reading import Source, read
-from upwell.data.times import DAY, default_horizon, duration, moment, spelled_duration
+from upwell.data.times import duration, moment, spelled_duration
 from upwell.errors import InputError, quoted
 from upwell.trends.activity import Activity, Count
 from upwell.trends.base import Forecaster, Question
@@ -64,8 +64,7 @@ class Setting:
         first, last = events.period
         now = last if at is None else moment(at)
         now = min(now, last) if whole and not cascades else now  # what the log lacks is no outcome
-        usual = _CASCADE_HORIZONS * now if cascades else default_horizon(last - first)
-        usual = DAY if usual < DAY <= last - first and not cascades and not (events.time % DAY).any() else usual
+        usual = _CASCADE_HORIZONS * now if cascades else events.usual_horizon
         ahead = usual if horizon is None else duration(horizon)
         if now <= 0 and cascades:
             raise InputError("Cascades must be seen for some time. Give --at an age such as 20m.")

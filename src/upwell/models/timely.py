@@ -1,0 +1,163 @@
+"""Taste times trend: diffusion (Chen, Zeng and Chen 2015) weighed by a forecast (Abbas et al. 2018).
+
+    score = forecast · max(1 + trust · (lift − 1), 0.1)
+
+`lift` is the user's share of diffusion at the item over the item's share of all links, and so says how much more
+than the crowd they like it. `trust` = 1 / (1 + mix + 1.5 / n) grows with the n links of their history. It passes 1,
+because averaging over a long history pulls every lift towards the crowd's.
+"""
+
+import copy
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from pydantic import Field
+
+from upwell._kernels import trend
+from upwell._kernels.best import Queries, Ranked, new_best, ranked
+from upwell._kernels.diffusion import Diffuser
+from upwell._kernels.reduce import row_sums, row_totals
+from upwell._kernels.sparse import (
+    Doubles,
+    Flags,
+    Indices,
+    Rows,
+    Singles,
+    empty_rows,
+    entries_of,
+    merged,
+    single_entries,
+    subset,
+    union,
+)
+from upwell._kernels.walk import Targets
+from upwell.data.graph import Graph
+from upwell.models.base import Scorer, Shares, TrendMethod
+from upwell.models.circles import Replies, circles_of
+from upwell.models.diffusion import DiffusionScorer, Exponents, network_of
+from upwell.models.habits import Habits
+from upwell.trends.demand import Demand
+
+_DOUBT = 1.5  # links: what a short history lacks
+_LEAST_PART = 0.1  # of the forecast, however poor the fit
+_PRIOR_LINKS = 0.35  # of the median item's, added to every item's so that a rare one's lift is not chance
+_TREND_IN_SIMILAR = 0.25
+
+
+class Timely(TrendMethod):
+    """Taste times trend: what this user likes more than the crowd does, among what the crowd will take next."""
+
+    name = "timely"
+    mix: float = Field(default=-0.5, ge=-0.9, le=1000, description="the trend's weight; lower is more personal")
+    memory: float = Field(default=4, ge=0.001, le=1000, description="the horizons after which a link counts half")
+    source: float = Field(default=0.5, ge=-1, le=2, description="the penalty on a popular item in the history")
+    user: float = Field(default=1.0, ge=-1, le=2, description="the penalty on a busy user between two items")
+
+    def scorer(self, graph: Graph, demand: Demand, threads: int) -> Scorer:
+        return _TimelyScorer(self, graph, demand)
+
+
+class _TimelyScorer(Scorer):
+    def __init__(self, method: Timely, graph: Graph, demand: Demand) -> None:
+        self.method, self.graph, self.demand = method, graph, demand
+        self.paths = paths = graph if graph.own_items is None else circles_of(graph)
+        network = network_of(paths, method.source, method.user)
+        self.handed_on = network.source * row_sums(
+            paths.by_item, network.user_weights * row_totals(paths.links, paths.weights)
+        )
+        linked = paths.item_strengths[paths.item_degrees > 0]
+        self.popularity = paths.item_strengths + _PRIOR_LINKS * (np.median(linked) if len(linked) else 1)
+        self.popularity /= self.popularity.sum()
+        self.factors = np.ones(graph.n_items)
+        self._aim(Diffuser(network, Targets(demand.forecast / self.popularity, demand.forecast), graph.item_order))
+
+    def _aim(self, diffuser: Diffuser) -> None:
+        self.diffuser, self.bias = diffuser, diffuser.targets.bias
+        self.by_bias = np.argsort(-self.bias)
+
+    def dialled(self, novelty: float) -> Self:
+        other, crowd = copy.copy(self), (self.demand.forecast + self.popularity) / 2
+        other.factors = (crowd / (crowd @ crowd)) ** -novelty
+        other._aim(self.diffuser.times(other.factors))
+        return other
+
+    @cached_property
+    def for_similar(self) -> Scorer:
+        """What goes with an item should not be whatever is hot, so here the trend only marks down what has faded."""
+        scorer = DiffusionScorer(self.graph, Exponents(target=0.5, source=0.5))
+        return scorer.times((self.demand.forecast / self.popularity).clip(max=1) ** _TREND_IN_SIMILAR)
+
+    @cached_property
+    def _habits(self) -> Habits:
+        return Habits(self.demand)
+
+    @cached_property
+    def _replies(self) -> Replies:
+        return Replies(self.demand)
+
+    def of_users(self, graph: Graph, users: Indices | None, repeats: bool) -> Queries:
+        queries, (counts, latest) = graph.queries(users, repeats), graph.visits
+        entries = slice(None) if users is None else entries_of(graph.links, users)
+        ages = np.zeros(len(queries.weights)) if latest is None else self.demand.clock.ages(latest[entries])
+        own = graph.own_items if users is None or graph.own_items is None else graph.own_items[users]
+        return self._weighed(queries, counts[entries], ages, own)
+
+    def of_baskets(self, baskets: Rows, repeats: bool) -> Queries:
+        size = len(baskets.columns)
+        return self._weighed(super().of_baskets(baskets, repeats), np.ones(size), np.zeros(size), None)
+
+    def _weighed(self, queries: Queries, counts: Doubles, ages: Doubles, own: Indices | None) -> Queries:
+        profile, weights = queries.profile, queries.weights / (1 + ages / self.method.memory)
+        total = row_totals(profile, weights)
+        links = total**2 / row_totals(profile, weights**2).clip(1e-300)
+        trust = links / ((1 + self.method.mix) * links + _DOUBT)
+        settled, scores = empty_rows(profile.height), np.zeros(0)
+        if queries.repeats:
+            settled, scores = profile, self._habits.scores(profile, counts, weights)
+        if own is not None:  # a person's own place in the network counts as much as all their links
+            own = np.where(total > 0, own, -1)
+            settled, scores = merged(settled, scores, *self._replies.owed(own, profile))
+            profile, weights = merged(profile, weights, single_entries(own), total[own >= 0])
+        handed_on = self.handed_on[profile.columns]
+        scale = trust / row_totals(profile, weights * handed_on).clip(1e-300)
+        sent = (weights * np.repeat(scale, profile.lengths)).clip(1e-30, 1e30).astype(np.float32)
+        lean = 1 - row_totals(profile, sent * handed_on)
+        scores = scores * self.factors[settled.columns] * (self.bias[settled.columns] > 0)
+        return Queries(profile, sent, queries.barred, queries.repeats, lean, settled, scores.astype(np.float32))
+
+    def scores(self, queries: Queries) -> Singles:
+        scores = np.maximum(self.diffuser.scores(queries), np.outer(_least(queries), self.bias).astype(np.float32))
+        scores[queries.settled.owners, queries.settled.columns] = queries.settled_scores
+        return scores
+
+    def top(self, queries: Queries, eligible: Flags | None, k: int, threads: int) -> Ranked:
+        diffused = queries._replace(repeats=False)
+        if self.graph.own_items is not None:
+            diffused = diffused._replace(barred=union(queries.barred, queries.settled))
+        found = self.diffuser.top(diffused, eligible, k, threads)
+        bias, by_bias = self.bias, self.by_bias
+        if eligible is not None:
+            bias, by_bias = bias * eligible, by_bias[eligible[by_bias]]
+        best = new_best(queries.profile.height, k, self.diffuser.precedence)
+        trend.join(found, queries, _least(queries), bias, by_bias, np.zeros(len(bias), np.bool_), best)
+        return ranked(best, self.diffuser.order)
+
+    def shares(self, queries: Queries, item: int) -> Shares:
+        """The trend's part is what anyone would get. Each history item adds to it, or takes from it."""
+        profile, bias = queries.profile, float(self.bias[item])
+        history = queries.weights * (self.diffuser.column(item) - self.handed_on * bias)[profile.columns]
+        # Where a score is held at its least, the history takes away only that much.
+        taken, most = -row_totals(profile, history), (1 - _LEAST_PART) * bias
+        history *= np.repeat(np.divide(most, taken, out=np.ones(len(taken)), where=taken > most), profile.lengths)
+        here = queries.settled.columns == item
+        diffused, owners = np.ones(profile.height), queries.settled.owners[here]
+        diffused[owners] = 0
+        settled = np.bincount(owners, queries.settled_scores[here], profile.height).astype(np.float64)
+        held = subset(profile, profile.columns == item).lengths
+        others: dict[str, Doubles] = {"trend": bias * diffused, "repeat": settled * held, "reply": settled * (1 - held)}
+        return Shares(history * np.repeat(diffused, profile.lengths), others)
+
+
+def _least(queries: Queries) -> Doubles:
+    return queries.lean.clip(_LEAST_PART)
