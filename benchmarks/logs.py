@@ -16,6 +16,7 @@ FILES = {
     "retail": "online-retail.csv.gz",
     "movietweetings": "movietweetings/ratings.dat",
     "gowalla": "gowalla-train.csv.gz",
+    "gowalla-test": "gowalla-test.csv.gz",
     "facebook": "facebook-first-contacts.txt.gz",
     "cascades": "retweet-cascades.csv.gz",
 }

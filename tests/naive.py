@@ -22,6 +22,25 @@ def diffusion(links, target, source, user, profile=None):
     return profile @ np.diag(items**-source) @ links.T @ np.diag(users**-user) @ links @ np.diag(items**-target)
 
 
+def sharpened(links, target, source, user, amount):
+    links = links.astype(float)
+    items, users = np.maximum(links.sum(0), 1), np.maximum(links.sum(1), 1)
+    first = links @ np.diag(items**-source) @ links.T @ np.diag(users**-user)
+    longer = links @ np.diag(1 / items) @ links.T @ np.diag(1 / users)
+    return first @ (np.eye(len(users)) - amount * longer) @ links @ np.diag(items**-target)
+
+
+def timely(strengths, ages, forecast, mix, memory):
+    """forecast · max(1 + trust · (lift − 1), 0.1), for users who all have a link."""
+    links = (strengths > 0).astype(float)
+    profile, totals = strengths / (1 + ages / memory), strengths.sum(0)
+    reached = profile / np.sqrt(np.maximum(links.sum(0), 1)) @ (links.T / links.sum(1)) @ strengths
+    popularity = totals + 0.35 * np.median(totals[totals > 0])
+    lift = reached / reached.sum(1, keepdims=True) / (popularity / popularity.sum())
+    trust = 1 / (1 + mix + 1.5 * (profile**2).sum(1) / profile.sum(1) ** 2)
+    return forecast * np.maximum(1 + trust[:, None] * (lift - 1), 0.1)
+
+
 def top(scores, allowed, degrees, k):
     """Each row's (item, score) pairs from a full sort: by score, then by degree, then by index."""
     lists = []

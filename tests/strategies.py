@@ -1,5 +1,9 @@
+from unittest import mock
+
 import numpy as np
 from hypothesis import strategies as st
+
+from upwell._kernels.diffusion import Diffuser
 
 seeds = st.integers(0, 2**32 - 1)
 
@@ -13,3 +17,12 @@ def link_matrices(draw):
     links = random.random((users, items)) < chance
     links[random.integers(users), random.integers(items)] = True
     return links
+
+
+def routed(share):
+    """Sends this share of the queries through the tiles, whatever they cost."""
+
+    def route(self, profile, items):
+        return np.full(profile.height, 5e5), np.arange(profile.height) % 4 < 4 * share
+
+    return mock.patch.object(Diffuser, "_route", route)

@@ -30,8 +30,8 @@ def test_a_terminal_gets_the_report(cli, log, monkeypatch):
 
 
 def test_lists_from_a_file(cli, shop):
-    shop.head(1200).write_csv("train.csv")
-    shop.tail(300).write_csv("test.csv")
+    shop.sort("time").head(1200).write_csv("train.csv")
+    shop.sort("time").tail(300).write_csv("test.csv")
     cli("recommend", "train.csv", "-o", "lists.csv")
     table = cli(
         "evaluate", "train.csv", "--test", "test.csv", "--lists", "lists.csv", "--method", "auto", "--metric", "map"

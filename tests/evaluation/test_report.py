@@ -47,7 +47,7 @@ def test_the_page_is_self_contained(report, tmp_path):
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert "<script" not in page
     assert not re.search(r"(src|href)=\"(?!data:)", page)
-    assert len(pictures(page)) == 2 * 3
+    assert len(pictures(page)) == 2 * 4
     for svg in pictures(page):
         assert any("$x^$" in (element.text or "") for element in ElementTree.fromstring(svg).iter())
 

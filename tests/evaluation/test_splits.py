@@ -58,7 +58,7 @@ def test_a_time_split_holds_out_only_what_is_new_in_the_horizon():
         ("b", "too late", 151, 5),
     ]
     log = pl.DataFrame(rows, ["user", "item", "time", "rating"], orient="row")
-    (fold,) = folds_of(log, "time:at=100", horizon=50 * 10**6)
+    (fold,) = folds_of(log, "time:at=100", asked_horizon=50 * 10**6)
     assert events_of(fold) == {("a", "old"), ("b", "other"), ("a", "on the cut")}
     assert set(fold.train.items.values) == {"old", "other", "on the cut"}
     assert probe_of(fold) == {("a", "other"), ("b", "launch")}
@@ -90,4 +90,4 @@ def test_both_directions_of_an_undirected_link_are_held_out_together():
 
 def test_undated_events_are_not_taken_for_past_ones(write):
     paths = write("user,item,time\na,x,1\nb,y,2\na,y,9\n", "1.csv"), write("user,item\na,undated\n", "2.csv")
-    assert events_of(folds_of(paths, "time:at=5", horizon=10**7)[0]) == {("a", "x"), ("b", "y")}
+    assert events_of(folds_of(paths, "time:at=5", asked_horizon=10**7)[0]) == {("a", "x"), ("b", "y")}

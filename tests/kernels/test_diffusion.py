@@ -10,14 +10,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
-from strategies import link_matrices, seeds
+from strategies import link_matrices, routed, seeds
 
 import upwell
 from upwell._kernels import dense, tiles
 from upwell._kernels.best import Queries
 from upwell._kernels.diffusion import Diffuser
 from upwell._kernels.sparse import rows_from_pairs
-from upwell._kernels.walk import Network
+from upwell._kernels.walk import Network, Targets
 from upwell.data.generated import generate
 
 
@@ -28,16 +28,7 @@ def rows_of(marks):
 def diffuser_of(links, target, source, user):
     items, users = np.maximum(links.sum(0), 1.0), np.maximum(links.sum(1), 1.0)
     network = Network(rows_of(links), rows_of(links.T), users**-user, items**-source)
-    return Diffuser(network, items**-target, np.argsort(-links.sum(0), kind="stable"))
-
-
-def routed(share):
-    """Sends this share of the queries through the tiles, whatever they cost."""
-
-    def route(self, profile, items):
-        return np.full(profile.height, 5e5), np.arange(profile.height) % 4 < 4 * share
-
-    return mock.patch.object(Diffuser, "_route", route)
+    return Diffuser(network, Targets(items**-target, 0 * items), np.argsort(-links.sum(0), kind="stable"))
 
 
 def as_lists(ranked):
@@ -90,8 +81,9 @@ def test_scores_that_are_equal_on_paper_tie(tiled):
     assert first["score"] == second["score"] == 0.125
 
 
-def test_paths_and_threads_agree_on_a_larger_log():
-    model = upwell.fit(generate(60_000, 5_000, 3_000))
+@pytest.mark.parametrize("spec", ["hybrid", "timely", "timely:mix=2"])
+def test_paths_and_threads_agree_on_a_larger_log(spec):
+    model = upwell.fit(generate(60_000, 5_000, 3_000), spec)
     with routed(0):
         expected = model.recommend(threads=1)
     with routed(1), mock.patch.object(tiles, "_POOL_LINES", 1):  # tiles that end early, for want of room
@@ -117,10 +109,10 @@ def test_kernels_run_in_a_forked_child():
 
 def test_a_cpu_without_wide_vectors_gives_the_same_lists(tmp_path):
     generate(20_000, 1_500, 900).write_parquet(log := tmp_path / "log.parquet")
-    command = [sys.executable, "-m", "upwell", "recommend", log]
+    command = [sys.executable, "-m", "upwell", "recommend", log, "--method", "hybrid"]
     plain = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path / "cache")}
     first = subprocess.run(command, env=plain, capture_output=True, text=True, check=True)
-    assert first.stdout == upwell.fit(log).recommend().write_csv()
+    assert first.stdout == upwell.fit(log, "hybrid").recommend().write_csv()
     assert first.stderr.count("Compiling") == 1
     assert list((tmp_path / "cache").rglob("tiles.scan*.nbc"))
 

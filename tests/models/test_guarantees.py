@@ -174,13 +174,14 @@ def test_half_a_million_items_need_no_dense_array(method):
             upwell.fit(matrix, method)
         return
     upwell.fit(pairs("ab", "bc"), method).recommend()  # compiling is slow under tracemalloc
+    asked = users[:50] if method == "sharpened" else None  # each user costs it a pass over all links
     tracemalloc.start()
     try:
-        table = upwell.fit(matrix, method).recommend(k=3)
+        table = upwell.fit(matrix, method).recommend(asked, k=3)
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert len(table) == 3 * len(set(users))
+    assert len(table) == 3 * len(set(users if asked is None else asked))
     assert peak < 500e6
 
 
@@ -189,7 +190,24 @@ def test_similar_is_the_list_for_a_basket_of_one(method, shop):
     every = model.similar(k=5, exclude=[2])
     assert every["query_item_id"].n_unique() == shop["item_id"].n_unique()
     assert every.filter(query_item_id=7).equals(model.similar("7", 5, exclude=[2]))
-    assert every.filter(query_item_id=7).drop("query_item_id").equals(model.recommend_for([7], 5, exclude=[2]))
+    if method != "timely":  # whose baskets follow the trend
+        assert every.filter(query_item_id=7).drop("query_item_id").equals(model.recommend_for([7], 5, exclude=[2]))
+
+
+@pytest.mark.parametrize("novelty", [-0.1, 1.1, float("nan"), "high"])
+def test_a_bad_novelty_is_refused(method, shop, novelty):
+    with pytest.raises(upwell.InputError, match="0 to 1"):
+        upwell.fit(shop, method).recommend(novelty=novelty)
+
+
+def test_novelty_gives_less_popular_items_and_is_explained(method, shop):
+    model, degrees = upwell.fit(shop, method), shop.group_by("item_id").agg(pl.col("user_id").n_unique().alias("n"))
+    plain, half, full = (model.recommend(k=3, novelty=novelty) for novelty in (0, 0.5, 1))
+    assert plain.equals(model.recommend(k=3))
+    if method != "popular":  # which has nothing but popularity to go by
+        assert plain.join(degrees, "item_id")["n"].mean() > full.join(degrees, "item_id")["n"].mean()
+    user, item, _, score, _ = half.row(0)
+    assert model.explain(user, item, novelty=0.5)["score"].sum() == pytest.approx(score, rel=1e-5)
 
 
 def test_an_explanation_sums_to_the_score(method, shop):

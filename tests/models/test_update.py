@@ -19,7 +19,7 @@ def test_column_names_and_date_order_are_kept(write):
     model.update(write("Datum;Ware;Kunde\n01/03/2013;y;b\n", "new.csv"))
     assert [str(time.date()) for time in model.events.to_table()["time"]] == ["2013-02-28", "2013-03-01"]
     model.update(pl.DataFrame({"user_id": ["c"], "item_id": ["z"]}))
-    assert items_of(model, "a") == ["y", "z"]
+    assert items_of(model, "a") == ["z", "y"]
 
 
 def test_a_headerless_batch_is_read_like_its_log(write):

@@ -21,7 +21,7 @@ from upwell.data.graph import Graph
 from upwell.models.base import Method, Scorer, Shares
 from upwell.trends.demand import Demand
 
-_LEAST_DIAL = 0.25
+_LEAST_DIAL = 0.2
 
 
 class Exponents(NamedTuple):
@@ -55,8 +55,8 @@ class DiffusionScorer(Scorer):
         return other
 
     def dialled(self, novelty: float) -> Self:
-        """Slides the target exponent towards heat conduction's, which is the paper's own trade."""
-        reach = max(1 - self.exponents.target, _LEAST_DIAL)
+        """Slides the target exponent up to halfway to heat conduction's, which is the paper's own trade."""
+        reach = max((1 - self.exponents.target) / 2, _LEAST_DIAL)
         return self.times(inverse_power(self.diffuser.network.by_item.lengths, novelty * reach))
 
     def sent(self, queries: Queries) -> Queries:

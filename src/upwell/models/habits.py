@@ -7,13 +7,14 @@ from upwell._kernels.sparse import Doubles, Rows
 from upwell.trends.demand import Demand
 
 _PRIOR_LINKS = 10  # how many of a user's or an item's links it takes to outweigh the log's average
-_LEAST_ODDS = 0.1  # whoever asks for repeats gets some, even from a log that shows none
+_LEAST_ODDS = 0.03  # whoever asks for repeats gets some, even from a log that shows none
 _FIRST_VISIT = 0.5  # what a first visit says about the next, beside a repeat
 _LATELY = 1.0  # horizons
+_AHEAD = 3  # the odds ahead over the log's: it holds all of a user's first visits, and only their repeats so far
 
 
 class Habits:
-    """A user's scores sum to their odds of taking something again rather than something new.
+    """A user's scores sum to the odds that they next take something again rather than something new.
 
     They are shared out by frequency and recency, and by how often and how lately everyone has come back to each item.
     """
@@ -25,11 +26,11 @@ class Habits:
         holders = graph.item_degrees + _PRIOR_LINKS
         loyalty = (np.bincount(items, counts - 1, graph.n_items) + _PRIOR_LINKS * self.odds) / holders
         ages = demand.ages if latest is None else demand.clock.ages(latest)
-        alive = (np.bincount(items, np.exp2(-ages / _LATELY), graph.n_items) + 1) / holders
-        self.appeal = np.sqrt(loyalty * alive)
+        lately = np.bincount(items, np.exp2(-ages / _LATELY), graph.n_items) + 1
+        self.appeal = np.sqrt(loyalty * lately / holders) * lately**0.25
 
     def scores(self, profile: Rows, counts: Doubles, recency: Doubles) -> Doubles:
         """By entry."""
         habit = (counts - 1 + _FIRST_VISIT) * recency * self.appeal[profile.columns]
         odds = (row_totals(profile, counts - 1) + _PRIOR_LINKS * self.odds) / (profile.lengths + _PRIOR_LINKS)
-        return np.asarray(habit * np.repeat(odds / row_totals(profile, habit).clip(1e-300), profile.lengths))
+        return np.asarray(habit * np.repeat(_AHEAD * odds / row_totals(profile, habit).clip(1e-300), profile.lengths))

@@ -42,7 +42,8 @@ from upwell.trends.demand import Demand
 _DOUBT = 1.5  # links: what a short history lacks
 _LEAST_PART = 0.1  # of the forecast, however poor the fit
 _PRIOR_LINKS = 0.35  # of the median item's, added to every item's so that a rare one's lift is not chance
-_TREND_IN_SIMILAR = 0.25
+_FULL_DIAL = 0.8  # past this power of popularity, lists only get worse, and no more varied
+_SIMILAR_PRIOR_LINKS, _SIMILAR_PENALTY, _SIMILAR_TREND = 30, 0.6, 0.25
 
 
 class Timely(TrendMethod):
@@ -78,15 +79,16 @@ class _TimelyScorer(Scorer):
 
     def dialled(self, novelty: float) -> Self:
         other, crowd = copy.copy(self), (self.demand.forecast + self.popularity) / 2
-        other.factors = (crowd / (crowd @ crowd)) ** -novelty
+        other.factors = (crowd / (crowd @ crowd)) ** (-_FULL_DIAL * novelty)
         other._aim(self.diffuser.times(other.factors))
         return other
 
     @cached_property
     def for_similar(self) -> Scorer:
         """What goes with an item should not be whatever is hot, so here the trend only marks down what has faded."""
-        scorer = DiffusionScorer(self.graph, Exponents(target=0.5, source=0.5))
-        return scorer.times((self.demand.forecast / self.popularity).clip(max=1) ** _TREND_IN_SIMILAR)
+        rarity = (self.graph.item_degrees + _SIMILAR_PRIOR_LINKS) ** -_SIMILAR_PENALTY
+        freshness = (self.demand.forecast / self.popularity).clip(max=1) ** _SIMILAR_TREND
+        return DiffusionScorer(self.graph, Exponents(target=0, source=0.5, user=0.5)).times(rarity * freshness)
 
     @cached_property
     def _habits(self) -> Habits:

@@ -23,6 +23,7 @@ _HALF_LIVES = {0.25: 0.8, 2.0: 0.2}  # in horizons, each with its part of the co
 _LEARNED_PART = 0.7
 _ALL_TIME_PART = 1e-4  # keeps the items of long ago in order
 _NEWCOMER_WEIGHT, _SETTLING_IN = 0.15, 0.25  # a first link's weight, and the horizons until half of the rest is gained
+_OUTLIERS = 0.002  # the strongest links set no trend: this share of them count as the next strongest
 _LONGEST_LULL = 0.5  # horizons
 _MOST_PERIODS = 1 << 16
 
@@ -91,7 +92,9 @@ class Demand:
         tenure = greatest_in_row(links, ages) - ages
         crowding = alike_in_row(links, ages.clip(max=_MOST_PERIODS).astype(np.uint32))
         weights = (_NEWCOMER_WEIGHT + tenure / (tenure + _SETTLING_IN)) / np.sqrt(crowding)
-        return np.asarray(weights * self.graph.weights * (self.graph.times != NO_TIME))
+        if (strengths := self.graph.strengths) is not None and len(strengths):
+            weights *= strengths.clip(max=np.quantile(strengths, 1 - _OUTLIERS, method="higher"))
+        return np.asarray(weights * (self.graph.times != NO_TIME))
 
     @cached_property
     def recent(self) -> Doubles:
