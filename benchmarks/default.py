@@ -9,7 +9,7 @@ from measure import THREADS, print_header, print_row, side_by_side
 
 import upwell
 
-SHARPENED = "sharpened:target=0.15/0.3,source=0.6/0.8,user=0.7,amount=0.5/0.7"
+AMOUNTS = ",amount=0.3:0.9:0.2"
 
 
 def speed(folders):
@@ -27,8 +27,10 @@ def speed(folders):
 def gowalla(folders):
     train, test = (logs.find(name, folders) for name in ("gowalla", "gowalla-test"))
     print_header("Gowalla", "Recall@20", "nDCG@20", "seconds", "choice")
-    for method, tune in (("auto", None), (SHARPENED, "recall")):
-        start = time.perf_counter()
+    for tune in (None, "recall"):
+        start, method = time.perf_counter(), "auto"
+        if tune:
+            method = str(upwell.fit(train, threads=THREADS).method).replace("diffusion", "sharpened") + AMOUNTS
         report = upwell.evaluate(
             train, method, test=test, k=20, metrics="recall,ndcg", tune=tune, breakdowns=False, threads=THREADS
         )

@@ -34,6 +34,8 @@ _TIMELY_MOVES = {"mix": (-0.75, 1.0), "memory": (0.1,), "source": (1.0,), "user"
 _DIFFUSION_MOVES = ((1, 0, 0), (-1, 1.5, 0), (0, 0, 2))
 _DIFFUSION_STEPS = (0.2, 0.1)
 _MOST_TRIALS = 30
+# Links held out at random flatter a high target, beside the links that users make next: by this share of nDCG a unit.
+_FLATTERY = 0.25
 
 
 class Choice(NamedTuple):
@@ -135,10 +137,15 @@ def _tuned_diffusion(log: Log, threads: int) -> Choice:
         while best != start and len(trials.tallies) < _MOST_TRIALS:
             start = best
             for move in _DIFFUSION_MOVES:
-                rivals = [best, *(_moved(best, np.multiply(move, sign * step)) for sign in (1, -1))]
-                held, *tallies = trials.run(rivals)
-                merits = [(gain := tally.minus(held)).value - gain.error / 2 for tally in tallies]
-                best = rivals[int(np.argmax([0, *merits]))]
+                rivals = [_moved(best, np.multiply(move, sign * step)) for sign in (1, -1)]
+                held, *tallies = trials.run([best, *rivals])
+                merits = [
+                    (gain := tally.minus(held)).value
+                    - gain.error / 2
+                    - _FLATTERY * (rival.target - best.target) * held.value
+                    for rival, tally in zip(rivals, tallies, strict=True)
+                ]
+                best = [best, *rivals][int(np.argmax([0, *merits]))]
     before, after = (tally.value for tally in trials.run([standard, best]))
     return Choice(
         best,

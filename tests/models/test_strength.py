@@ -58,7 +58,7 @@ def test_a_few_huge_weights_take_over_no_list(weighted, method):
         for more in (huge.with_columns(w=1.0), huge)
     )
     assert share_kept(ordinary, after) > 0.95
-    assert (after["item_id"] == rare).sum() < (ordinary["item_id"] == rare).sum() + 0.05 * 1_500
+    assert rare not in after["item_id"].value_counts(sort=True)["item_id"].head(10)
 
 
 @pytest.mark.parametrize("method", ["timely", "hybrid", "trending"])
