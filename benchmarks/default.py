@@ -9,8 +9,6 @@ from measure import THREADS, print_header, print_row, side_by_side
 
 import upwell
 
-AMOUNTS = ",amount=0.3:0.9:0.2"
-
 
 def speed(folders):
     print_header("log", "upwell's default", "implicit ALS", "upwell / ALS")
@@ -26,16 +24,11 @@ def speed(folders):
 
 def gowalla(folders):
     train, test = (logs.find(name, folders) for name in ("gowalla", "gowalla-test"))
-    print_header("Gowalla", "Recall@20", "nDCG@20", "seconds", "choice")
-    for tune in (None, "recall"):
-        start, method = time.perf_counter(), "auto"
-        if tune:
-            method = str(upwell.fit(train, threads=THREADS).method).replace("diffusion", "sharpened") + AMOUNTS
-        report = upwell.evaluate(
-            train, method, test=test, k=20, metrics="recall,ndcg", tune=tune, breakdowns=False, threads=THREADS
-        )
-        seconds, values = time.perf_counter() - start, report.table["value"]
-        print_row(method, *(f"{value:.4f}" for value in values), f"{seconds:.1f}", report.results.sections[0].notes[-1])
+    start = time.perf_counter()
+    report = upwell.evaluate(train, "auto", test=test, k=20, metrics="recall,ndcg", breakdowns=False, threads=THREADS)
+    seconds, values = time.perf_counter() - start, report.table["value"]
+    print_header("Gowalla", "Recall@20", "nDCG@20", "seconds")
+    print_row(report.results.sections[0].notes[-1], *(f"{value:.4f}" for value in values), f"{seconds:.1f}")
 
 
 if __name__ == "__main__":

@@ -73,7 +73,7 @@ def grids(horizon):
     """Each peer's candidates. EASE is upwell's own, which the tests hold to the published formula."""
     return {
         "ALS": [ALS(*values) for values in product((8, 32, 96), (0.1, 10, 100), (1, 5))],
-        "RP3β": [RP3Beta(*values) for values in product((0.4, 0.7, 1), (0, 0.2, 0.4, 0.6), (100, 800))],
+        "RP3β": [RP3Beta(*values) for values in product((0.2, 0.4, 0.7, 1), (0, 0.2, 0.4, 0.6, 0.8), (100, 800))],
         "EASE": [f"ease:lam={lam}" for lam in (50, 200, 800, 3200, 12800)],
         "decayed popularity": [DecayedPopularity(horizon * 2.0**power) for power in range(-5, 4)],
     }

@@ -22,14 +22,6 @@ def diffusion(links, target, source, user, profile=None):
     return profile @ np.diag(items**-source) @ links.T @ np.diag(users**-user) @ links @ np.diag(items**-target)
 
 
-def sharpened(links, target, source, user, amount):
-    links = links.astype(float)
-    items, users = np.maximum(links.sum(0), 1), np.maximum(links.sum(1), 1)
-    first = links @ np.diag(items**-source) @ links.T @ np.diag(users**-user)
-    longer = links @ np.diag(1 / items) @ links.T @ np.diag(1 / users)
-    return first @ (np.eye(len(users)) - amount * longer) @ links @ np.diag(items**-target)
-
-
 def timely(strengths, ages, forecast, mix, memory):
     """forecast · max(1 + trust · (lift − 1), 0.1), for users who all have a link."""
     links = (strengths > 0).astype(float)

@@ -26,7 +26,6 @@ if TYPE_CHECKING:
     from upwell.models.model import load as load
     from upwell.models.popular import Popular as Popular
     from upwell.models.popular import Trending as Trending
-    from upwell.models.sharpened import Sharpened as Sharpened
     from upwell.models.timely import Timely as Timely
     from upwell.models.user_knn import UserKnn as UserKnn
     from upwell.trends.trending import trending as trending

@@ -34,13 +34,6 @@ def test_popular_scores_by_degree(links):
     assert lists_of(table) == expected_lists(links, np.tile(links.sum(0), (len(links), 1)), 6)
 
 
-@given(links=link_matrices())
-def test_sharpened_reports_the_formula(links):
-    model = upwell.fit(sparse.csr_array(links), "sharpened:target=0.2,source=0.8,user=0.7,amount=0.6")
-    expected, table = naive.sharpened(links, 0.2, 0.8, 0.7, 0.6), model.recommend(k=999)
-    np.testing.assert_allclose(table["score"], expected.clip(0)[table["user_id"], table["item_id"]], 1e-5, 1e-9)
-
-
 def test_text_and_parameter_objects(shop):
     by_text = upwell.fit(shop, " Biased_Heat: lam = 0.4 ")
     assert str(by_text.method) == "biased-heat:lam=0.4"

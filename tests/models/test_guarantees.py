@@ -174,14 +174,13 @@ def test_half_a_million_items_need_no_dense_array(method):
             upwell.fit(matrix, method)
         return
     upwell.fit(pairs("ab", "bc"), method).recommend()  # compiling is slow under tracemalloc
-    asked = users[:50] if method == "sharpened" else None  # each user costs it a pass over all links
     tracemalloc.start()
     try:
-        table = upwell.fit(matrix, method).recommend(asked, k=3)
+        table = upwell.fit(matrix, method).recommend(k=3)
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert len(table) == 3 * len(set(users if asked is None else asked))
+    assert len(table) == 3 * len(set(users))
     assert peak < 500e6
 
 

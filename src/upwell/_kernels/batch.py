@@ -13,12 +13,10 @@ from upwell._kernels.walk import Network, Targets
 LANES = 8
 
 
-def all_scores(network: Network, targets: Targets, queries: Queries, sharpening: float = 0.0) -> Singles:
-    """A row a query. `sharpening` takes that much of a blurred copy from the amounts that reach the users."""
+def all_scores(network: Network, targets: Targets, queries: Queries) -> Singles:
+    """A row a query."""
     out = np.empty((queries.profile.height, len(targets.scale)), np.float32)
-    sums = lines.table(network.by_user.height, np.float64)
-    spare = lines.table(len(targets.scale) if sharpening else 1, np.float64)
-    _score(network, targets, queries, float(sharpening), sums, spare, out)
+    _score(network, targets, queries, lines.table(network.by_user.height, np.float64), lines.table(1, np.float64), out)
     return out
 
 
@@ -32,22 +30,8 @@ def _total(table: Doubles, places: Codes) -> Any:
     return lines.add(even, odd)
 
 
-@helper
-def _sharpen(network: Network, amount: float, sums: Doubles, means: Doubles) -> None:
-    """sums -= amount · Du⁻¹ · R · Di⁻¹ · Rᵀ · sums"""
-    for item in range(len(means)):
-        users = row(network.by_item, item)
-        lines.store(means, item, lines.scale(_total(sums, users), 1 / max(1, len(users))))
-    for user in range(len(sums)):
-        items = row(network.by_user, user)
-        blurred = lines.scale(_total(means, items), -amount / max(1, len(items)))
-        lines.store(sums, user, lines.add(lines.load(sums, user), blurred))
-
-
 @kernel
-def _score(
-    network: Network, targets: Targets, queries: Queries, sharpening: float, sums: Doubles, spare: Doubles, out: Singles
-) -> None:
+def _score(network: Network, targets: Targets, queries: Queries, sums: Doubles, line: Doubles, out: Singles) -> None:
     for first in range(0, len(out), LANES):
         width = min(LANES, len(out) - first)
         for user in range(len(sums)):
@@ -60,8 +44,6 @@ def _score(
                     sums[user, np.uint64(lane)] += amount
         for user in range(len(sums)):
             lines.store(sums, user, lines.scale(lines.load(sums, user), network.user_weights[user]))
-        if sharpening:
-            _sharpen(network, sharpening, sums, spare)
         for item in range(len(targets.scale)):
             users = row(network.by_item, item)
             if len(network.strengths_by_item):
@@ -70,8 +52,6 @@ def _score(
                     total = lines.add(total, lines.scale(lines.load(sums, users[entry]), strengths[entry]))
             else:
                 total = _total(sums, users)
-            lines.store(spare, 0, lines.scale(total, targets.scale[item]))
+            lines.store(line, 0, lines.scale(total, targets.scale[item]))
             for lane in range(width):
-                out[np.uint64(first + lane), item] = (
-                    spare[0, lane] + lean_of(queries, first + lane) * targets.bias[item]
-                )
+                out[np.uint64(first + lane), item] = line[0, lane] + lean_of(queries, first + lane) * targets.bias[item]

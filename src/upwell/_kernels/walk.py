@@ -9,7 +9,7 @@ import numpy as np
 
 from upwell._kernels.best import Best, Queries, lean_of, offer
 from upwell._kernels.jit import helper, kernel
-from upwell._kernels.sparse import Codes, Doubles, Flags, Indices, Rows, Singles, row, span, take
+from upwell._kernels.sparse import Codes, Doubles, Flags, Rows, Singles, row, span, take
 
 
 class Network(NamedTuple):
@@ -50,16 +50,11 @@ def new_scratch(network: Network) -> Scratch:
     return Scratch(np.zeros(users), np.zeros(items), np.empty(users + 1, np.uint32), np.empty(items + 1, np.uint32))
 
 
-def users_of(network: Network, item: int) -> tuple[Indices, Singles]:
-    """An item's users, and the strengths of their links."""
-    own = slice(*network.by_item.starts[item : item + 2])
-    users = network.by_item.columns[own].astype(np.int64)
-    return users, network.strengths_by_item[own] if len(network.strengths_by_item) else np.ones(len(users), np.float32)
-
-
 def column(network: Network, item: int) -> Doubles:
     """W[:, item]"""
-    users, strengths = users_of(network, item)
+    own = slice(*network.by_item.starts[item : item + 2])
+    users = network.by_item.columns[own].astype(np.int64)
+    strengths = network.strengths_by_item[own] if len(network.strengths_by_item) else 1.0
     reached = take(network.by_user, users)
     amounts = np.repeat(network.user_weights[users] * strengths, reached.lengths)
     return np.bincount(reached.columns, amounts, len(network.source)) * network.source

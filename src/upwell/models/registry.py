@@ -16,7 +16,6 @@ RECOMMENDERS: "Registry[Method]" = Registry(
         "heat": "upwell.models.diffusion.Heat",
         "biased-heat": "upwell.models.diffusion.BiasedHeat",
         "diffusion": "upwell.models.diffusion.Diffusion",
-        "sharpened": "upwell.models.sharpened.Sharpened",
         "user-knn": "upwell.models.user_knn.UserKnn",
         "backbone": "upwell.models.backbone.Backbone",
         "ease": "upwell.models.ease.Ease",
