@@ -28,6 +28,10 @@ if TYPE_CHECKING:
     from upwell.models.popular import Trending as Trending
     from upwell.models.timely import Timely as Timely
     from upwell.models.user_knn import UserKnn as UserKnn
+    from upwell.refresh.job import refresh_store as refresh_store
+    from upwell.refresh.planner import plan_refresh as plan_refresh
+    from upwell.refresh.policies import Policy as Policy
+    from upwell.refresh.replaying import replay as replay
     from upwell.trends.trending import trending as trending
 
 __version__ = "0.1.0"
@@ -41,6 +45,10 @@ _MODULES = {
     "evaluate": "upwell.compare",
     "trending": "upwell.trends.trending",
     "backtest": "upwell.backtesting",
+    "refresh_store": "upwell.refresh.job",
+    "plan_refresh": "upwell.refresh.planner",
+    "replay": "upwell.refresh.replaying",
+    "Policy": "upwell.refresh.policies",
     "Past": "upwell.backtesting",
     "Report": "upwell.evaluation.report",
     "Lists": "upwell.evaluation.outsiders",

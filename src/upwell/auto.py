@@ -61,7 +61,12 @@ def fit(
         progress.note(f"Chose --method {chosen}\n  {reason}")
     elif isinstance(chosen, TrendMethod) and not events.period:
         progress.note(f"The log has no times, so {chosen.name} takes all-time popularity for the trend.")
-    return Model(Recipe(events, chosen, ahead, reason=reason), threads)
+    return Model(Recipe(events, chosen, ahead, None, reason, len(events) if reason else 0), threads)
+
+
+def outgrown(recipe: Recipe) -> bool:
+    """Whether a long-lived model should choose again, since its log has doubled."""
+    return 0 < 2 * recipe.chosen_at <= len(recipe.events)
 
 
 def auto_answers(job: Job) -> Answers:

@@ -116,7 +116,9 @@ def _checked_timely(log: Log, threads: int) -> Choice:
     where = f"The log has times. On its last {counted(_WINDOWS, 'window')} of {best.horizon}"
     if best is standard:
         return Choice(best, f"{where}, nothing clearly beat the standard constants (nDCG@{_K} {before:.3f}).")
-    return Choice(best, f"{where}, this clearly beat the standard constants (nDCG@{_K} {after:.3f} to {before:.3f}).")
+    return Choice(
+        best, f"{where}, this clearly beat the standard constants (nDCG@{_K} {after:.3f} against {before:.3f})."
+    )
 
 
 def _clearly_better(rival: Tally, held: Tally) -> bool:

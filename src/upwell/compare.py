@@ -132,10 +132,12 @@ def _entries(methods: Any, tune: str | None, has_test: bool, sweeps: dict[str, S
                 "Lists from elsewhere may have seen the whole log, so they need their own probe: give --test."
             )
         if isinstance(method, list | tuple) and method and label and tune:
-            candidates = [_of_object(f"{label} {place}", one) for place, one in enumerate(method, 1)]
+            candidates = [contestant_for(one, f"{label} {place}") for place, one in enumerate(method, 1)]
             entries[label] = Tuned(label, candidates, tune)
             continue
-        for entry in _of_text(label, method, tune, sweeps) if isinstance(method, str) else [_of_object(label, method)]:
+        for entry in (
+            _of_text(label, method, tune, sweeps) if isinstance(method, str) else [contestant_for(method, label)]
+        ):
             if entry.label in entries and not isinstance(method, str | Method):
                 raise InputError(f"Two methods are called {quoted(entry.label)}. Pass a dict of labels and methods.")
             entries[entry.label] = entry
@@ -164,7 +166,7 @@ def _built_in(label: str, method: Method | None) -> Contestant:
     return Contestant(label, auto_answers if method is None else partial(answers_of, method), built_in=True)
 
 
-def _of_object(label: str | None, method: Any) -> Contestant:
+def contestant_for(method: Any, label: str | None = None) -> Contestant:
     if isinstance(method, Method | str):
         return _built_in(label or str(method), method_for(method))
     if isinstance(method, outsiders.Lists):

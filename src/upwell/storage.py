@@ -11,7 +11,7 @@ import shutil
 import sys
 import zipfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -40,14 +40,35 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
             if target.is_file():
                 shutil.copymode(target, draft)
             yield file
-            file.flush()
-            os.fsync(file.fileno())
+            settle(file)
         draft.replace(target)
+        _settle_names(target.parent)
     except OSError as error:
         raise InputError(f"{path}: cannot be written: {error.strerror or error}.") from error
     finally:
         if draft.exists():
             draft.unlink()
+
+
+def settle(file: IO[bytes]) -> None:
+    file.flush()
+    os.fsync(file.fileno())
+
+
+def _settle_names(folder: Path) -> None:
+    """So that after a power cut, no later rename stands without this one. Not every system can."""
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def sweep(folder: Path) -> None:
+    """Remove the drafts that killed processes left in a folder, which the caller holds the lock of."""
+    for draft in folder.glob(".upwell-*.tmp"):
+        draft.unlink(missing_ok=True)
 
 
 @contextmanager

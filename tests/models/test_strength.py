@@ -76,3 +76,25 @@ def test_one_bot_takes_over_no_list(weighted, method, items):
         for log in (weighted, pl.concat([weighted, bot.cast(weighted.schema)]))
     )
     assert share_kept(before, after) > 0.85
+
+
+def test_a_purchase_counts_in_the_trend_on_its_own_day():
+    rows = [(user, "sale", "view", 1_700_000_000) for user in range(50)]
+    rows += [(user, f"item{day}", "view", 1_700_000_000 + day * 86_400) for day in range(41) for user in range(20)]
+    rows += [(user, "sale", "buy", 1_700_000_000 + 40 * 86_400) for user in range(50)]
+    log = pl.DataFrame(rows, ["user", "item", "event", "time"], orient="row")
+    assert upwell.fit(log, "trending", event_weights=WEIGHTS).recommend_for(["item0"], k=1)["item_id"][0] == "sale"
+
+
+def test_one_account_does_not_make_everyone_a_repeater(weighted):
+    bot = weighted.tail(1).join(pl.select(second=pl.int_range(30_000)), how="cross")
+    bot = bot.with_columns(pl.col("time") - pl.duration(seconds="second")).drop("second")
+    before, after = (
+        upwell.fit(log, "timely").recommend(repeats=True) for log in (weighted, pl.concat([weighted, bot]))
+    )
+    assert share_kept(before, after) > 0.9
+
+
+def test_an_update_keeps_the_weights(write):
+    with pytest.raises(upwell.InputError, match="fit again"):
+        upwell.fit(write(LOG), event_weights=WEIGHTS).update(write(LOG), event_weights="view=5,buy=1")

@@ -1,15 +1,29 @@
-"""Completes short lists from one order that all queries share."""
+"""Takes items out of lists, and completes short ones from an order that all queries share."""
 
 import numpy as np
 
-from upwell._kernels.best import Queries
+from upwell._kernels.best import Queries, holds
 from upwell._kernels.jit import helper, kernel
-from upwell._kernels.sparse import Flags, Indices, row
+from upwell._kernels.sparse import Flags, Indices, Singles, row
 
 
-def fill(lists: Indices, order: Indices, queries: Queries, n_items: int) -> None:
-    """Replace the -1s that end each row of `lists` with the first items of `order` that its query may get."""
-    _fill(lists, order, queries, np.zeros(n_items, np.bool_))
+def fill(lists: Indices, order: Indices, eligible: Flags | None, queries: Queries) -> None:
+    """Replace the -1s that end each row with the first items of `order`, all there are, that its query may get."""
+    _fill(lists, order if eligible is None else order[eligible[order]], queries, np.zeros(len(order), np.bool_))
+
+
+@kernel
+def drop_closed(lists: Indices, scores: Singles, personal: Flags, queries: Queries, eligible: Flags) -> None:
+    """Take out of each row what its query may no longer get, and move the rest up."""
+    for query in range(len(lists)):
+        kept, barred, held = 0, row(queries.barred, query), row(queries.profile, query)
+        for place, item in enumerate(lists[query]):
+            if item >= 0 and eligible[item] and not holds(barred, item) and (queries.repeats or not holds(held, item)):
+                lists[query, kept], scores[query, kept] = item, scores[query, place]
+                personal[query, kept] = personal[query, place]
+                kept += 1
+        for place in range(kept, lists.shape[1]):
+            lists[query, place], scores[query, place], personal[query, place] = -1, 0, False
 
 
 @kernel

@@ -10,7 +10,7 @@ import typer
 
 import upwell
 from upwell import progress
-from upwell.cli import demo, evaluating, lists, models, trends
+from upwell.cli import demo, evaluating, lists, models, refreshing, trends
 from upwell.cli.options import with_common_options
 from upwell.errors import InputError, UpwellWarning
 
@@ -29,6 +29,8 @@ for command in (
     evaluating.evaluate,
     trends.trending,
     trends.backtest,
+    refreshing.refresh,
+    refreshing.replay,
 ):
     app.command()(with_common_options(command))
 app.command()(models.methods)

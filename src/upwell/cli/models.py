@@ -9,6 +9,7 @@ from upwell import progress
 from upwell.cli.options import Common, Horizon, Logs, MethodSpec, Seed, Sources
 from upwell.declared import Registry
 from upwell.models.registry import RECOMMENDERS
+from upwell.refresh.registry import POLICIES
 from upwell.trends.registry import FORECASTERS
 
 
@@ -58,6 +59,8 @@ def methods() -> None:
     _describe(RECOMMENDERS)
     print("\nForecasters\n")
     _describe(FORECASTERS)
+    print("\nRefresh policies\n")
+    _describe(POLICIES)
 
 
 def _describe(registry: Registry[Any]) -> None:

@@ -55,12 +55,16 @@ class Destination:
             check_target(self.path, [*inputs, titles])
         self.titles = Titles.read(titles, common.encoding) if titles else None
 
+    @property
+    def is_preview(self) -> bool:
+        return not self.path and sys.stdout.isatty()
+
     def send(self, table: pl.DataFrame) -> None:
         table = self.titles.beside(table) if self.titles else table
         if self.path:
             writing.write_table(table, self.path)
             progress.note(f"Wrote {counted(len(table), 'row')} to {self.path}")
-        elif sys.stdout.isatty():
+        elif self.is_preview:
             show(table)
         else:
             _pipe(table)
@@ -83,13 +87,13 @@ class ReportDestination:
         if sys.stdout.isatty():
             print(f"\n{report!r}")
         else:
-            for section in report.results.sections:
-                progress.note("\n  ".join([f"Split {section.split}: {section.description}", *section.notes]))
+            for note in report.notes():
+                progress.note(note)
         if self.page:
             report.save(self.page)
             progress.note(f"Wrote {self.page}")
-        if self.table.path or not sys.stdout.isatty():
-            self.table.send(report.results.table())
+        if not self.table.is_preview:
+            self.table.send(report.polars_table())
 
 
 def _pipe(table: pl.DataFrame) -> None:

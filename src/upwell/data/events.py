@@ -26,6 +26,7 @@ MOST_EVENTS = 2**31 - 1
 ABSENT: dict[str, Any] = {"time": NO_TIME, "rating": np.nan, "quantity": 1.0, "weight": 1.0}
 
 _SCALE_TOPS = (1, 5, 10, 100)
+_FRINGE, _MOST_BULKS = 0.01, 3
 _COVERED = 0.999
 _MOSTLY, _FEW_RATINGS = 0.8, 20
 
@@ -130,6 +131,9 @@ class Events:
     def usual_horizon(self) -> int:
         """The default horizon: about a thirtieth of the span, and at least a day if there are only dates."""
         span = self.period[1] - self.period[0] if self.period else 0
+        if self.clock is not None:  # a few rows far from the rest must not stretch it
+            bulk = np.quantile(self.clock[self.clock != NO_TIME], [_FRINGE, 1 - _FRINGE], method="nearest")
+            span = min(span, _MOST_BULKS * int(bulk[1] - bulk[0]) or span)
         usual = default_horizon(span)
         return DAY if usual < DAY <= span and self.time is not None and not (self.time % DAY).any() else usual
 

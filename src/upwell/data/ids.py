@@ -17,6 +17,7 @@ from upwell.errors import InputError, quoted
 IdCodes = NDArray[np.int32]
 
 NO_ID = -1
+_MANY = 2_000
 _WHOLE = r"^-?[0-9]+(\.0)?$"
 _EXACT_BITS = {pl.Float64: 53, pl.Float32: 24}
 
@@ -37,6 +38,16 @@ class Ids:
 
     def find(self, ids: pl.Series) -> NDArray[np.int64]:
         """The index of each id, or NO_ID. 7, 7.0 and "7" find the same one."""
+        if len(ids) < _MANY or ids.dtype != self.values.dtype:
+            return self._look_up(ids)
+        found = ids.replace_strict(self.values, np.arange(len(self)), default=NO_ID).to_numpy(writable=True)
+        if ids.dtype == pl.String and (missing := found == NO_ID).any():
+            # Only such text can find an id that is spelled otherwise.
+            doubtful = missing & ids.str.contains(r"[^\x00-\x7f]|\.0$").fill_null(False).to_numpy()
+            found[doubtful] = self._look_up(ids.filter(doubtful)) if doubtful.any() else NO_ID
+        return found
+
+    def _look_up(self, ids: pl.Series) -> NDArray[np.int64]:
         index = self._index
         keys = (unicodedata.normalize("NFC", str(value)) for value in ids.to_list())
         return np.array([index[key] if key in index else self._as_whole(key) for key in keys], np.int64)

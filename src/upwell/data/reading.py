@@ -55,13 +55,29 @@ def read_options(options: dict[str, Any]) -> ReadOptions:
     return ReadOptions(**options)
 
 
+def read_further(source: Source, log: Events, options: dict[str, Any]) -> Events:
+    """Read events, perhaps none, that are to be added to a log."""
+    asked, rules = read_options(options), log.settled_rules
+    weights = None if asked.event_weights is None else parsed_weights(asked.event_weights)
+    kept = (asked.min_rating, rules.min_rating), (asked.network, rules.network), (weights, rules.event_weights)
+    if any(given not in (None, held) for given, held in kept):
+        raise InputError(
+            "New events follow the log's --min-rating, --network and --event-weights. To change those, fit again."
+        )
+    later = read_more(source, asked, rules)
+    if later.account.no_users:
+        raise InputError(later.account.no_users)
+    return later
+
+
 def read_more(source: Source, options: ReadOptions, rules: Rules) -> Events:
     """Read events, perhaps none, that continue a log with these rules."""
     given = {name: getattr(options, name) for name in _LINK_OPTIONS}
     given = {name: value for name, value in given.items() if value is not None}
     if isinstance(source, Events):
         if late := options.model_dump(exclude_none=True).keys() - {*_LINK_OPTIONS, "at"}:
-            raise InputError(f"{source.account.source} is already read, so {', '.join(sorted(late))} cannot apply.")
+            flags = ", ".join("--" + name.replace("_", "-") for name in sorted(late))
+            raise InputError(f"{source.account.source} is already read, so {flags} cannot apply. Start from the log.")
         events = replace(source, rules=source.rules.changed(**given)) if given else source
     elif is_matrix(source):
         if options.event_weights is not None:

@@ -35,9 +35,8 @@ class Cells:
 
     def refusal(self, row: int, problem: str) -> InputError:
         label = quoted(self.sheet.label(self.position))
-        return InputError(
-            f"{self.sheet.name}, {self.sheet.place(row)}: {quoted(self.values[row])} in {label} {problem}"
-        )
+        cell = "the cell" if self.values[row] is None else quoted(self.values[row])
+        return InputError(f"{self.sheet.name}, {self.sheet.place(row)}: {cell} in {label} {problem}")
 
     def refuse_any(self, bad: pl.Series, problem: str) -> None:
         if bad.any():

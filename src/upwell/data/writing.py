@@ -23,9 +23,16 @@ def guarded(table: pl.DataFrame) -> pl.DataFrame:
     return table
 
 
+def write_parquet(table: pl.DataFrame, file: IO[bytes], metadata: dict[str, str] | None = None) -> None:
+    try:
+        table.write_parquet(file, metadata=metadata)
+    except pl.exceptions.ComputeError as error:  # how it reports a full disk
+        raise OSError(str(error)) from error
+
+
 _WRITERS: dict[str, Callable[[pl.DataFrame, IO[bytes]], object]] = {
     ".csv": lambda table, file: guarded(table).write_csv(file),
-    ".parquet": pl.DataFrame.write_parquet,
+    ".parquet": write_parquet,
     ".jsonl": pl.DataFrame.write_ndjson,
 }
 
@@ -39,7 +46,4 @@ def write_table(table: pl.DataFrame, path: Path) -> None:
     """Write the format that the name's ending asks for. The file appears whole or not at all."""
     check_format(path)
     with storage.replacing(path) as file:
-        try:
-            _WRITERS[path.suffix.lower()](table, file)
-        except pl.exceptions.ComputeError as error:  # how the Parquet writer reports a full disk
-            raise OSError(str(error)) from error
+        _WRITERS[path.suffix.lower()](table, file)

@@ -11,7 +11,7 @@ from upwell._kernels.sparse import Indices, Rows, among, rows_from_pairs, union
 from upwell.data.events import Events
 from upwell.data.graph import Graph
 from upwell.data.ids import NO_ID, Ids
-from upwell.models.lists import without_themselves
+from upwell.models.lists import open_queries
 from upwell.trends.demand import Demand
 
 
@@ -35,8 +35,7 @@ class Fold:
 
     @cached_property
     def queries(self) -> Queries:
-        queries = self.graph.queries(self.users, self.repeats)
-        return without_themselves(queries, self.train.own_items[self.users]) if self.train.rules.network else queries
+        return open_queries(self.graph, self.users, self.repeats)
 
     def find_items(self, ids: pl.Series) -> Indices:
         return _find_items(self.train, self.new_items, ids)

@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from upwell.evaluation.layout import metric_label
 from upwell.evaluation.rendering import Picture
@@ -122,6 +123,24 @@ def _against_outcomes(outcomes: pl.DataFrame) -> Picture:
             axis.set_major_formatter("{x:g}")
         panel.set_title(_short(method), loc="left", fontweight="bold")
     return _picture(figure, "Each predicted top item's forecast against its outcome. On the line, they agree.")
+
+
+def quality_against_cost(points: pl.DataFrame) -> Picture:
+    """For a replay, whose last point is always-fresh."""
+    with matplotlib.rc_context(_STYLE):
+        figure, fresh, value = Figure((8, 4), layout="constrained"), points["hit_rate"][-1], pl.col("hit_rate")
+        rows = points.filter(pl.col("cost") > 0).with_columns(
+            method="policy", value=value, low=value - pl.col("margin"), high=value + pl.col("margin")
+        )
+        _curves(panel := figure.subplots(), rows, "cost", rows["policy"].unique(maintain_order=True).to_list())
+        panel.axhline(0.95 * fresh, color="0.5", linewidth=1, linestyle=":", label="95% of always-fresh")
+        panel.set(xscale="log", xlabel="lists recomputed, as a share of always-fresh", ylabel="hit rate")
+        panel.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        panel.xaxis.set(major_formatter=lambda share, _: f"{share * 100:g}%", minor_formatter=NullFormatter())
+        panel.legend(frameon=False, loc="lower right")
+        return _picture(
+            figure, "Quality against cost. Policies share their users, so their gaps are surer than the bands."
+        )
 
 
 def _by_novelty(results: Results, table: pl.DataFrame, methods: Sequence[str]) -> Picture:

@@ -1,8 +1,11 @@
 """The result of an evaluation."""
 
 import os
+from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
+
+import polars as pl
 
 from upwell import storage
 from upwell.data.frames import Table, handed_back
@@ -24,15 +27,30 @@ class Report:
         self.results, self._as_pandas = results, as_pandas
 
     def __repr__(self) -> str:
-        return rendering.as_text(layout.blocks(self.results))
+        return rendering.as_text(self._blocks(plotted=False))
 
     def _repr_html_(self) -> str:
-        return rendering.as_html(layout.blocks(self.results))
+        return rendering.as_html(self._blocks(plotted=False))
+
+    def _blocks(self, plotted: bool) -> Iterator[rendering.Block]:
+        if not plotted:
+            return layout.blocks(self.results)
+        from upwell.evaluation.plots import plots_of
+
+        return layout.blocks(self.results, plots_of(self.results))
+
+    def notes(self) -> Iterator[str]:
+        """What a reader of the bare table should know."""
+        for section in self.results.sections:
+            yield "\n  ".join([f"Split {section.split}: {section.description}", *section.notes])
+
+    def polars_table(self) -> pl.DataFrame:
+        return self.results.table()
 
     @property
     def table(self) -> Table:
         """One row for each method, split and metric: `method, split, metric, value, low, high`."""
-        return handed_back(self.results.table(), self._as_pandas)
+        return handed_back(self.polars_table(), self._as_pandas)
 
     def value(self, method: str, metric: str, split: str | None = None) -> float:
         """One figure of `table`. The split may be left out if there is only one."""
@@ -57,12 +75,10 @@ class Report:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write `table` as .csv, .parquet or .jsonl, or write a self-contained .html page with plots."""
         if (target := Path(path).expanduser()).suffix.lower() not in PAGE_ENDINGS:
-            write_table(self.results.table(), target)
+            write_table(self.polars_table(), target)
             return
         check_plotting()
-        from upwell.evaluation.plots import plots_of
-
-        page = rendering.as_page(layout.blocks(self.results, plots_of(self.results)))
+        page = rendering.as_page(self._blocks(plotted=True))
         with storage.replacing(target) as file:
             file.write(page.encode())
 

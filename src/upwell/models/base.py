@@ -28,6 +28,9 @@ class Scorer(ABC):
     signed: ClassVar[bool] = False
     """Whether a score of zero or less is still the method's verdict. Otherwise zero means no evidence."""
 
+    trend: Doubles | None = None
+    """By item, what its scores are in proportion to, for a method that follows the trend."""
+
     def of_users(self, graph: Graph, users: Indices | None, repeats: bool) -> Queries:
         """Queries for a graph's users. It has the items of the fitted one, and may have newer links."""
         return graph.queries(users, repeats)

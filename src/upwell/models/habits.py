@@ -9,6 +9,7 @@ from upwell.trends.demand import Demand
 _PRIOR_LINKS = 10  # how many of a user's or an item's links it takes to outweigh the log's average
 _LEAST_ODDS = 0.03  # whoever asks for repeats gets some, even from a log that shows none
 _FIRST_VISIT = 0.5  # what a first visit says about the next, beside a repeat
+_MOST_VISITS = 10  # of one user, towards an item's appeal
 _LATELY = 1.0  # horizons
 _AHEAD = 3  # the odds ahead over the log's: it holds all of a user's first visits, and only their repeats so far
 
@@ -21,12 +22,14 @@ class Habits:
 
     def __init__(self, demand: Demand) -> None:
         graph = demand.graph
-        (counts, latest), items = graph.visits, graph.links.columns
-        self.odds = max(float(counts.mean()) - 1 if len(counts) else 0, _LEAST_ODDS)
+        counts, items = graph.visits.counts, graph.links.columns
+        # By whether a link was repeated, not how often, so that no one account can move it.
+        self.odds = max(np.count_nonzero(counts > 1) / (np.count_nonzero(counts == 1) + 1), _LEAST_ODDS)
         holders = graph.item_degrees + _PRIOR_LINKS
-        loyalty = (np.bincount(items, counts - 1, graph.n_items) + _PRIOR_LINKS * self.odds) / holders
-        ages = demand.ages if latest is None else demand.clock.ages(latest)
-        lately = np.bincount(items, np.exp2(-ages / _LATELY), graph.n_items) + 1
+        loyalty = (
+            np.bincount(items, counts.clip(max=_MOST_VISITS) - 1, graph.n_items) + _PRIOR_LINKS * self.odds
+        ) / holders
+        lately = np.bincount(items, np.exp2(-demand.latest_ages / _LATELY), graph.n_items) + 1
         self.appeal = np.sqrt(loyalty * lately / holders) * lately**0.25
 
     def scores(self, profile: Rows, counts: Doubles, recency: Doubles) -> Doubles:

@@ -1,7 +1,7 @@
 """From scores to lists: who is asked, what they may not get, and the fallback. All in indices."""
 
 import copy
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from upwell._kernels.fill import fill
 from upwell._kernels.reduce import row_totals
 from upwell._kernels.sparse import Flags, Indices, Singles, single_entries, union
 from upwell.arguments import checked_length, checked_novelty
+from upwell.data.graph import Graph
 from upwell.errors import InputError
 from upwell.models.base import Method, Scorer
 from upwell.trends.demand import Demand
@@ -24,10 +25,33 @@ class Lists(NamedTuple):
     scores: Singles
     personal: Flags  # False where an entry comes from the fallback
 
+    def part(self, chosen: Any) -> "Lists":
+        """Any NumPy index, applied to all three."""
+        return Lists(self.entries[chosen], self.scores[chosen], self.personal[chosen])
+
 
 def without_themselves(queries: Queries, own_items: Indices) -> Queries:
     """For a network, where each user may also be an item."""
     return queries._replace(barred=union(queries.barred, single_entries(own_items)))
+
+
+def open_queries(graph: Graph, users: Indices | None, repeats: bool) -> Queries:
+    """What users may get, under any method. -1 is an unknown user, and None is all of them."""
+    return _for_people(graph.queries(users, repeats), graph, users)
+
+
+def _for_people(queries: Queries, graph: Graph, users: Indices | None) -> Queries:
+    if (own := graph.own_items) is None:
+        return queries
+    return without_themselves(queries, own if users is None else np.where(users < 0, -1, own[users]))
+
+
+def check_size(lists: int, k: int) -> None:
+    if k * lists > MOST_ROWS:
+        raise InputError(
+            f"{lists:,} lists of {k:,} items are more than the {MOST_ROWS:,} rows that one call holds. "
+            "Lower k, or ask for fewer lists at a time."
+        )
 
 
 class Lister:
@@ -46,19 +70,12 @@ class Lister:
 
     def of_users(self, users: Indices | None, repeats: bool) -> Queries:
         """-1 is an unknown user, and None is all of them."""
-        queries, own = self.scorer.of_users(self.graph, users, repeats), self.graph.own_items
-        if own is None:
-            return queries
-        return without_themselves(queries, own if users is None else np.where(users < 0, -1, own[users]))
+        return _for_people(self.scorer.of_users(self.graph, users, repeats), self.graph, users)
 
     def top(self, queries: Queries, eligible: Flags | None, k: int, threads: int) -> Lists:
         candidates = self.graph.n_items if eligible is None else np.count_nonzero(eligible)
-        k, count = max(1, min(checked_length(k), int(candidates))), queries.profile.height
-        if k * count > MOST_ROWS:
-            raise InputError(
-                f"{count:,} lists of {k:,} items are more than the {MOST_ROWS:,} rows that one call returns. "
-                "Lower k, or ask for the users in batches."
-            )
+        k = max(1, min(checked_length(k), int(candidates)))
+        check_size(queries.profile.height, k)
         return self.completed(self.scorer.top(queries, eligible, k, threads), queries, eligible)
 
     def completed(self, ranked: Ranked, queries: Queries, eligible: Flags | None) -> Lists:
@@ -68,8 +85,7 @@ class Lister:
             items[strangers], scores[strangers] = -1, 0
         personal = items >= 0
         if not personal.all():
-            order = self.demand.order
-            fill(items, order if eligible is None else order[eligible[order]], queries, self.graph.n_items)
+            fill(items, self.demand.order, eligible, queries)
         return Lists(items, scores, personal)
 
     def audience(self, item: int, k: int, repeats: bool) -> Lists:

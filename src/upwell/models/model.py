@@ -1,9 +1,6 @@
 """The fitted model that users hold. It turns ids into indices on the way in, and back on the way out."""
 
-import os
 import threading
-import warnings
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -11,25 +8,20 @@ import numpy as np
 import polars as pl
 
 from upwell._kernels.best import Queries
-from upwell._kernels.sparse import Flags, Indices, rows_from_pairs, single_entries
+from upwell._kernels.sparse import rows_from_pairs, single_entries
 from upwell._kernels.threads import thread_count
 from upwell.data.events import Events
-from upwell.data.files import PathLike, id_list
+from upwell.data.files import PathLike
 from upwell.data.frames import Table, handed_back
 from upwell.data.graph import Graph
-from upwell.data.ids import NO_ID, Ids, alike, asked_ids, picked
-from upwell.data.reading import Source, read_more, read_options
-from upwell.errors import InputError, UpwellWarning, counted, listed, quoted
+from upwell.data.ids import NO_ID
+from upwell.data.reading import Source, read_further
+from upwell.errors import counted
 from upwell.models import saving
+from upwell.models.boundary import Id, SomeIds, eligible_items, found, known_ids, lists_table, one_id, warn_unknown
 from upwell.models.lists import Lister, Lists, without_themselves
 from upwell.trends.demand import Demand, Lesson
 
-Id = str | int
-SomeIds = Iterable[Id] | Id | os.PathLike[str]
-"""Ids in any collection, a single id, or the `Path` of a file with one on each line."""
-
-_SOURCES = pl.Series("source", ["fallback", "personal"])
-_SHOWN_IDS = 5
 _UPDATING = threading.Lock()  # so that two threads' updates both count
 
 
@@ -49,7 +41,7 @@ class Model:
     """
 
     def __init__(self, recipe: saving.Recipe, threads: int | None = None) -> None:
-        events, self.method, horizon, lesson, self.reason = recipe
+        events, self.method, horizon, lesson, self.reason, self._chosen_at = recipe
         self._horizon, self.threads = self.method.own_horizon() or horizon, thread_count(threads)
         self._fitted = self._fit(events, lesson)
 
@@ -63,6 +55,16 @@ class Model:
     @property
     def events(self) -> Events:
         return self._fitted.events
+
+    @property
+    def lister(self) -> Lister:
+        """The same model in indices, for upwell's own front ends."""
+        return self._fitted.lister
+
+    @property
+    def recipe(self) -> saving.Recipe:
+        events, lister = self._fitted
+        return saving.Recipe(events, self.method, self._horizon, lister.demand.lesson, self.reason, self._chosen_at)
 
     def __repr__(self) -> str:
         events, lister = self._fitted
@@ -89,9 +91,9 @@ class Model:
         `only` and `exclude` filter the items. With `repeats`, a list may hold what its user already has.
         """
         events, lister = fitted = self._dialled(novelty)
-        names, indices = (events.users.values, None) if users is None else _found(events.users, users)
+        names, indices = (events.users.values, None) if users is None else found(events.users, users)
         if indices is not None:
-            _warn_unknown(names, indices, "user", "will get the fallback list")
+            warn_unknown(names, indices, "user", "will get the fallback list")
         queries = lister.of_users(indices, repeats)
         if events.rules.network and users is not None:  # an unknown user may still be an item
             queries = without_themselves(queries, events.items.find(names))
@@ -110,8 +112,8 @@ class Model:
     ) -> Table:
         """The `k` best items for a visitor with this basket. Unknown items in it are ignored, with a warning."""
         events, lister = fitted = self._dialled(novelty)
-        names, indices = _found(events.items, items)
-        _warn_unknown(names, indices, "item", "will be ignored in the basket")
+        names, indices = found(events.items, items)
+        warn_unknown(names, indices, "item", "will be ignored in the basket")
         basket = np.unique(indices[indices != NO_ID])
         queries = lister.scorer.of_baskets(rows_from_pairs(np.zeros_like(basket), basket, 1), repeats)
         return _table(
@@ -131,7 +133,7 @@ class Model:
         """For an item, several, or all of them: the items that go with it."""
         events, lister = self._fitted
         lister = lister.using(lister.scorer.for_similar).dialled(novelty)
-        indices = np.arange(len(events.items)) if item is None else _known(events.items, item, "item")
+        indices = np.arange(len(events.items)) if item is None else known_ids(events.items, item, "item")
         queries = lister.scorer.of_baskets(single_entries(indices), False)
         lists = self._top(_Fitted(events, lister), queries, k, only, exclude, threads)
         return _table(
@@ -141,7 +143,7 @@ class Model:
     def audience(self, item: Id, k: int = 10, *, repeats: bool = False) -> Table:
         """The `k` users who score an item highest, of those who could be offered it."""
         events, lister = self._fitted
-        index = _one(events.items, item, "item")
+        index = one_id(events.items, item, "item")
         name = events.items.values[index : index + 1].alias("item_id")
         return _table(events, lister.audience(index, k, repeats), name, events.users.values.alias("user_id"))
 
@@ -151,9 +153,9 @@ class Model:
         A part that is owed to no history item has no `item_id`, and `source` names its origin, such as `trend`.
         """
         events, lister = self._dialled(novelty)
-        index = _one(events.users, user, "user")
+        index = one_id(events.users, user, "user")
         queries = lister.of_users(np.array([index]), repeats=True)
-        history, others = lister.scorer.shares(queries, _one(events.items, item, "item"))
+        history, others = lister.scorer.shares(queries, one_id(events.items, item, "item"))
         items, others = queries.profile.columns, others if len(history) else {}
         own = items == (NO_ID if lister.graph.own_items is None else lister.graph.own_items[index])
         others = {**others, "contacts": history[own]}
@@ -171,10 +173,7 @@ class Model:
 
     def read(self, source: Source, **options: Any) -> Events:
         """Read more events by the rules of this model's log, as `update` does, without taking them in."""
-        asked, rules = read_options(options), self.events.settled_rules
-        if asked.min_rating not in (None, rules.min_rating) or asked.network not in (None, rules.network):
-            raise InputError("An update keeps the model's --min-rating and --network. To change them, fit again.")
-        return read_more(source, asked, rules)
+        return read_further(source, self.events, options)
 
     def update(self, source: Source, **options: Any) -> Self:
         """Take in more events, read by the same rules as the log. The method and its horizon stay.
@@ -183,23 +182,14 @@ class Model:
         moved on by an eighth of the horizon, or grown by an eighth.
         """
         with _UPDATING:
-            later = self.read(source, **options)
-            if later.account.no_users:
-                raise InputError(later.account.no_users)
-            if len(later):
-                events, lister = self._fitted
-                whole, lesson = events.extended(later), lister.demand.lesson
-                if lesson:
-                    shares = np.bincount(whole.items.find(events.items.values), lesson.shares, len(whole.items))
-                    lesson = lesson._replace(shares=shares.astype(np.float64))
-                self._fitted = self._fit(whole, lesson)
+            if len(later := self.read(source, **options)):
+                recipe = self.recipe.extended(later)
+                self._fitted = self._fit(recipe.events, recipe.lesson)
         return self
 
     def save(self, path: PathLike) -> None:
         """Write one file of arrays and JSON, which appears whole or not at all."""
-        events, lister = self._fitted
-        recipe = saving.Recipe(events, self.method, self._horizon, lister.demand.lesson, self.reason)
-        saving.save(Path(path).expanduser(), recipe)
+        saving.save(Path(path).expanduser(), self.recipe)
 
     def _dialled(self, novelty: float) -> _Fitted:
         events, lister = self._fitted
@@ -214,7 +204,7 @@ class Model:
         exclude: SomeIds | None,
         threads: int | None,
     ) -> Lists:
-        eligible = _eligible(fitted.events.items, only, exclude)
+        eligible = eligible_items(fitted.events.items, only, exclude)
         return fitted.lister.top(queries, eligible, k, self.threads if threads is None else thread_count(threads))
 
 
@@ -223,65 +213,5 @@ def load(path: PathLike, *, threads: int | None = None) -> Model:
     return Model(saving.restore(Path(path).expanduser()), threads)
 
 
-def _found(ids: Ids, asked: SomeIds) -> tuple[pl.Series, Indices]:
-    """The distinct ids asked for, spelled as the log has them, and their indices."""
-    names = asked_ids(id_list(asked) if isinstance(asked, os.PathLike) else asked)
-    indices = ids.find(names)
-    known = indices != NO_ID
-    if known.all():
-        names = ids.at(indices)
-    else:
-        _, spelled, names = alike([ids.values[:1], ids.at(indices[known]), names])
-        names = names.scatter(np.flatnonzero(known), spelled)
-    if len(names) > 1 and not (first := names.is_first_distinct()).all():
-        return names.filter(first), indices[first.to_numpy()]
-    return names, indices
-
-
-def _known(ids: Ids, asked: SomeIds, noun: str) -> Indices:
-    names, indices = _found(ids, asked)
-    if (indices == NO_ID).any():
-        unknown = names.filter(indices == NO_ID)[0]
-        raise InputError(f"The log has no {noun} {quoted(unknown)}. Its {noun}s are {listed(ids.values, _SHOWN_IDS)}")
-    return indices
-
-
-def _one(ids: Ids, asked: Id, noun: str) -> int:
-    indices = _known(ids, asked, noun)
-    if len(indices) != 1:
-        raise InputError(f"Give one {noun}, not {len(indices)}.")
-    return int(indices[0])
-
-
-def _warn_unknown(names: pl.Series, indices: Indices, noun: str, outcome: str, depth: int = 3) -> None:
-    if (indices == NO_ID).any():
-        unknown = names.filter(indices == NO_ID)
-        message = f"{counted(len(unknown), 'unknown ' + noun)} {outcome}: {listed(unknown, _SHOWN_IDS)}"
-        warnings.warn(message, UpwellWarning, stacklevel=depth)
-
-
-def _eligible(items: Ids, only: SomeIds | None, exclude: SomeIds | None) -> Flags | None:
-    if only is None and exclude is None:
-        return None
-    eligible = np.full(len(items), only is None)
-    for name, asked, allowed in (("only", only, True), ("exclude", exclude, False)):
-        if asked is not None:
-            names, indices = _found(items, asked)
-            eligible[indices[indices != NO_ID]] = allowed
-            _warn_unknown(names, indices, "item", f"in the {name} list will be ignored", depth=5)
-    return eligible
-
-
 def _table(events: Events, lists: Lists, owners: pl.Series | None, entries: pl.Series) -> Table:
-    count, k = lists.entries.shape
-    filled = lists.entries.reshape(-1) >= 0
-    kept = slice(None) if filled.all() else filled
-    columns = [
-        picked(entries, lists.entries.reshape(-1)[kept]),
-        pl.Series("rank", np.tile(np.arange(1, k + 1), count)[kept]),
-        pl.Series("score", lists.scores.reshape(-1)[kept]),
-        picked(_SOURCES, lists.personal.reshape(-1)[kept]),
-    ]
-    if owners is not None:
-        columns.insert(0, picked(owners, np.repeat(np.arange(count, dtype=np.uint32), k)[kept]))
-    return handed_back(pl.DataFrame(columns), events.from_pandas)
+    return handed_back(lists_table(lists, owners, entries), events.from_pandas)

@@ -15,15 +15,17 @@ from upwell.trends.demand import Demand
 class _SharedScorer(Scorer):
     def __init__(self, graph: Graph, values: Doubles, origin: str) -> None:
         self.graph, self.origin = graph, origin
+        self.trend = values if origin == "trend" else None
         self.values = np.append(values, 0).astype(np.float32)  # an empty place, -1, scores 0
-        self.order = graph.ordered_by(self.values[:-1])[: np.count_nonzero(self.values)]
+        self.order = graph.ordered_by(self.values[:-1])
 
     def scores(self, queries: Queries) -> Singles:
         return np.tile(self.values[:-1], (queries.profile.height, 1))
 
     def top(self, queries: Queries, eligible: Flags | None, k: int, threads: int) -> Ranked:
         items = np.full((queries.profile.height, k), -1, np.int64)
-        fill(items, self.order if eligible is None else self.order[eligible[self.order]], queries, len(self.values))
+        scored = self.values[:-1] > 0
+        fill(items, self.order, scored if eligible is None else scored & eligible, queries)
         return Ranked(items, self.values[items])
 
     def shares(self, queries: Queries, item: int) -> Shares:

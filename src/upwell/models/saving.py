@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from upwell import storage
 from upwell.data.account import Account
@@ -47,40 +48,68 @@ class Recipe(NamedTuple):
     horizon: int | None = None  # the user's, for a method that has none of its own
     lesson: Lesson | None = None
     reason: str | None = None  # why `auto` chose the method
+    chosen_at: int = 0  # the events that the log then had
+
+    def extended(self, later: Events) -> "Recipe":
+        if not len(later):
+            return self
+        whole, lesson = self.events.extended(later), self.lesson
+        if lesson:
+            shares = np.zeros((len(lesson.shares), len(whole.items)))
+            shares[:, whole.items.find(self.events.items.values)] = lesson.shares
+            lesson = lesson._replace(shares=shares)
+        return self._replace(events=whole, lesson=lesson)
 
 
 def save(path: Path, recipe: Recipe) -> None:
-    events, lesson = recipe.events, recipe.lesson
-    content = {
-        "method": str(recipe.method),
-        "horizon": recipe.horizon,
-        "reason": recipe.reason,
-        "learned": lesson and {"now": lesson.now, "links": lesson.links},
-        "rules": events.settled_rules.model_dump(mode="json"),
-        "from_pandas": events.from_pandas,
-        **{name: {"type": str(ids.values.dtype), "ids": ids.values.to_list()} for name, ids in _ids(events).items()},
-    }
-    storage.write(
-        path, _KIND, FORMAT_VERSION, content, events.columns | ({"forecast": lesson.shares} if lesson else {})
-    )
+    storage.write(path, _KIND, FORMAT_VERSION, *packed(recipe))
 
 
 def restore(path: Path) -> Recipe:
     _, content, arrays = storage.read(path, _KIND, FORMAT_VERSION)
     with storage.refusing_damage(path, _KIND):
-        users, items = (
-            Ids(pl.Series(content[name]["ids"], dtype=_ID_TYPES[content[name]["type"]])) for name in ("users", "items")
-        )
-        learned = content.get("learned")  # version 1 has none of this, nor a horizon or a reason
-        lesson = Lesson(arrays.pop("forecast"), int(learned["now"]), int(learned["links"])) if learned else None
-        horizon = content.get("horizon") and duration(timedelta(microseconds=content["horizon"]))
-        columns: dict[str, Any] = {
-            name: array.astype(_ARRAY_TYPES[name], casting="equiv", copy=False) for name, array in arrays.items()
-        }
-        rules, account = Rules.model_validate(content["rules"]), Account((str(path),))
-        events = Events(users, items, rules=rules, account=account, from_pandas=bool(content["from_pandas"]), **columns)
-        _check(events, lesson)
-        return Recipe(events, RECOMMENDERS.parse(content["method"]), horizon, lesson, content.get("reason"))
+        return unpacked(path, content, arrays)
+
+
+def packed(recipe: Recipe) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
+    """As JSON and arrays. Refresh stores and server folders hold these too, so a change raises their versions."""
+    events, lesson = recipe.events, recipe.lesson
+    content = {
+        "method": str(recipe.method),
+        "horizon": recipe.horizon,
+        "reason": recipe.reason,
+        "chosen_at": recipe.chosen_at,
+        "learned": lesson and {"now": lesson.now, "links": lesson.links},
+        "rules": events.settled_rules.model_dump(mode="json"),
+        "from_pandas": events.from_pandas,
+        **{name: {"type": str(ids.values.dtype), "ids": ids.values.to_list()} for name, ids in _ids(events).items()},
+    }
+    return content, events.columns | ({"forecast": lesson.shares.reshape(-1)} if lesson else {})
+
+
+def unpacked(path: Path, content: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> Recipe:
+    users, items = (
+        Ids(pl.Series(content[name]["ids"], dtype=_ID_TYPES[content[name]["type"]])) for name in ("users", "items")
+    )
+    learned = content.get("learned")  # version 1 has none of this, nor a horizon or a reason
+    lesson = (
+        Lesson(arrays.pop("forecast").reshape(2, -1), int(learned["now"]), int(learned["links"])) if learned else None
+    )
+    horizon = content.get("horizon") and duration(timedelta(microseconds=content["horizon"]))
+    columns: dict[str, Any] = {
+        name: array.astype(_ARRAY_TYPES[name], casting="equiv", copy=False) for name, array in arrays.items()
+    }
+    rules, account = Rules.model_validate(content["rules"]), Account((str(path),))
+    events = Events(users, items, rules=rules, account=account, from_pandas=bool(content["from_pandas"]), **columns)
+    _check(events, lesson)
+    return Recipe(
+        events,
+        RECOMMENDERS.parse(content["method"]),
+        horizon,
+        lesson,
+        content.get("reason"),
+        int(content.get("chosen_at", 0)),
+    )
 
 
 def _ids(events: Events) -> dict[str, Ids]:
@@ -96,7 +125,8 @@ def _check(events: Events, lesson: Lesson | None) -> None:
         and 0 <= events.item.min() <= events.item.max() < len(events.items)
         and all(np.isfinite(amounts).all() for amounts in (events.quantity, events.weight) if amounts is not None)
         and (
-            lesson is None or (len(lesson.shares) == len(events.items) and 0 < lesson.shares.sum() < 2 <= lesson.links)
+            lesson is None
+            or (lesson.shares.shape[1] == len(events.items) and 0 < lesson.shares.sum() < 3 <= lesson.links)
         )
     )
     if not sound:

@@ -75,7 +75,7 @@ class _TimelyScorer(Scorer):
 
     def _aim(self, diffuser: Diffuser) -> None:
         self.diffuser, self.bias = diffuser, diffuser.targets.bias
-        self.by_bias = np.argsort(-self.bias)
+        self.trend, self.by_bias = self.bias, np.argsort(-self.bias)
 
     def dialled(self, novelty: float) -> Self:
         other, crowd = copy.copy(self), (self.demand.forecast + self.popularity) / 2

@@ -10,20 +10,21 @@ from typing import NamedTuple
 import numpy as np
 
 from upwell._kernels.reduce import alike_in_row, greatest_in_row
-from upwell._kernels.sparse import Doubles, Indices
+from upwell._kernels.sparse import Doubles, Indices, Singles
 from upwell.data.graph import Graph
 from upwell.data.times import NO_TIME, Times
 from upwell.trends.activity import Activity, Stream
 from upwell.trends.base import Question
 from upwell.trends.learned import Learned
 
-RELEARN_AFTER = 1 / 8  # of a horizon, or of the links
+RELEARN_AFTER = 1 / 8  # of a horizon, of the links, or of the trend gone to new items
 
 _HALF_LIVES = {0.25: 0.8, 2.0: 0.2}  # in horizons, each with its part of the count
 _LEARNED_PART = 0.7
 _ALL_TIME_PART = 1e-4  # keeps the items of long ago in order
 _NEWCOMER_WEIGHT, _SETTLING_IN = 0.15, 0.25  # a first link's weight, and the horizons until half of the rest is gained
 _OUTLIERS = 0.002  # the strongest links set no trend: this share of them count as the next strongest
+_REPEAT_WEIGHT = 0.1  # of a first contact's
 _LONGEST_LULL = 0.5  # horizons
 _MOST_PERIODS = 1 << 16
 
@@ -31,9 +32,17 @@ _MOST_PERIODS = 1 << 16
 class Lesson(NamedTuple):
     """A learned forecast, and the log that it was learned from."""
 
-    shares: Doubles
+    shares: Doubles  # two rows by item: the forecast, and the recent count at that time
     now: int
     links: int
+
+
+class _Part(NamedTuple):
+    """By link."""
+
+    times: Times
+    ages: Doubles
+    weights: Doubles
 
 
 class Clock:
@@ -71,7 +80,7 @@ class Demand:
 
     def _is_fresh(self, lesson: Lesson) -> bool:
         moved = abs(self.clock.now - lesson.now) / self.horizon, abs(len(self.graph.links.columns) / lesson.links - 1)
-        return max(moved) < RELEARN_AFTER
+        return max(*moved, self.recent[lesson.shares[0] == 0].sum()) < RELEARN_AFTER
 
     @cached_property
     def clock(self) -> Clock:
@@ -87,14 +96,30 @@ class Demand:
         return np.zeros(len(self.graph.links.columns)) if times is None else self.clock.ages(times)
 
     @cached_property
-    def _weights(self) -> Doubles:
-        links, ages = self.graph.links, self.ages
-        tenure = greatest_in_row(links, ages) - ages
-        crowding = alike_in_row(links, ages.clip(max=_MOST_PERIODS).astype(np.uint32))
-        weights = (_NEWCOMER_WEIGHT + tenure / (tenure + _SETTLING_IN)) / np.sqrt(crowding)
-        if (strengths := self.graph.strengths) is not None and len(strengths):
-            weights *= strengths.clip(max=np.quantile(strengths, 1 - _OUTLIERS, method="higher"))
-        return np.asarray(weights * (self.graph.times != NO_TIME))
+    def _parts(self) -> list[_Part]:
+        """First contacts, and the latest visits of the links that had several. Those carry any strength above one."""
+        graph, (counts, latest) = self.graph, self.graph.visits
+        assert graph.times is not None
+        strengths, oldest = graph.weights, greatest_in_row(graph.links, self.ages)
+        if graph.strengths is not None and len(strengths):
+            strengths = strengths.clip(max=np.quantile(strengths, 1 - _OUTLIERS, method="higher"))
+
+        def part(times: Times, ages: Doubles, amounts: Doubles | Singles) -> _Part:
+            crowding = alike_in_row(graph.links, ages.clip(max=_MOST_PERIODS).astype(np.uint32))
+            settled = _NEWCOMER_WEIGHT + (oldest - ages) / (oldest - ages + _SETTLING_IN)
+            return _Part(times, ages, amounts * settled / np.sqrt(crowding, dtype=np.float64) * (times != NO_TIME))
+
+        if latest is None or not (again := counts > 1).any():
+            return [part(graph.times, self.ages, strengths)]
+        first = np.where(again, strengths.clip(max=1), strengths)
+        later = (strengths - first + _REPEAT_WEIGHT * first) * again
+        return [part(graph.times, self.ages, first), part(latest, self.latest_ages, later)]
+
+    @cached_property
+    def latest_ages(self) -> Doubles:
+        """By link, since its latest visit."""
+        latest = self.graph.visits.latest
+        return self.ages if latest is None or latest is self.graph.times else self.clock.ages(latest)
 
     @cached_property
     def recent(self) -> Doubles:
@@ -102,12 +127,11 @@ class Demand:
         all_time = _shares(self.graph.item_strengths)
         if not self.timed:
             return all_time
-        items, ages = self.graph.links.columns.astype(np.intp), self.ages
-        faded = (
-            part * _shares(np.bincount(items, self._weights * np.exp2(-(ages / life).clip(max=200)), len(all_time)))
-            for life, part in _HALF_LIVES.items()
-        )
-        return _shares(sum(faded, _ALL_TIME_PART * all_time))
+        items, total = self.graph.links.columns.astype(np.intp), _ALL_TIME_PART * all_time
+        for life, share in _HALF_LIVES.items():
+            faded = sum(part.weights * np.exp2(-(part.ages / life).clip(max=200)) for part in self._parts)
+            total += share * _shares(np.bincount(items, faded, len(all_time)))
+        return _shares(total)
 
     @cached_property
     def order(self) -> Indices:
@@ -116,26 +140,33 @@ class Demand:
 
     @cached_property
     def forecast(self) -> Doubles:
-        """Mostly the learned forecast. The rest is `recent`, so that new events and items count at once."""
+        """Mostly the learned forecast, and partly `recent`."""
         if self.lesson is None and self.timed and self._learning:
             self.lesson = self._learn()
         if self.lesson is None:
             return self.recent
-        learned = _shares(self.lesson.shares * (self.recent > 0))
+        (learned, then), now = self.lesson.shares, self.recent
+        # Since the lesson, an item has lost in proportion to its count, or gained what its count has.
+        learned = _shares(np.where(now < then, learned * now / then.clip(1e-300), learned + (now - then)) * (now > 0))
         return _shares(_LEARNED_PART * learned + (1 - _LEARNED_PART) * self.recent)
 
     def _learn(self) -> Lesson | None:
         graph, links = self.graph, self.graph.links
-        assert graph.times is not None
-        weights = self._weights / self._weights.mean()
-        counted = Stream.of(self.clock.closed(graph.times), links.columns.astype(np.int64), links.owners, weights)
+        times = np.concatenate([self.clock.closed(part.times) for part in self._parts])
+        weights = np.concatenate([part.weights for part in self._parts]) / self._parts[0].weights.mean()
+        items, users = (np.tile(ids, len(self._parts)) for ids in (links.columns.astype(np.int64), links.owners))
+        counted = Stream.of(times, items, users, weights)
         plain = counted._replace(amount=np.ones(len(counted.time)))
         signals = [plain]
         if graph.own_items is not None:  # people who reach out are reached in turn
             signals.append(Stream.of(plain.time, graph.own_items[plain.user], plain.user, plain.amount))
         past = Activity(counted, graph.n_items, self.clock.now, signals=tuple(signals))
         forecast = Learned().forecast(Question(past, self.horizon, self.horizon))
-        return None if forecast.caveat else Lesson(_shares(forecast.score), self.clock.now, len(links.columns))
+        return (
+            None
+            if forecast.caveat
+            else Lesson(np.stack([_shares(forecast.score), self.recent]), self.clock.now, len(links.columns))
+        )
 
 
 def _shares(amounts: Doubles | Indices) -> Doubles:

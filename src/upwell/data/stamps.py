@@ -1,0 +1,55 @@
+"""Reads a time for each user, such as when their list was made."""
+
+import os
+from collections.abc import Mapping
+from datetime import date
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from upwell.data import files
+from upwell.data.events import Events
+from upwell.data.frames import frame_sheet, series_of
+from upwell.data.ids import NO_ID, ids_in
+from upwell.data.roles import best_named
+from upwell.data.sheet import Cells
+from upwell.data.times import NO_TIME, Times, moment, times_in
+from upwell.errors import InputError
+
+
+def read_stamps(source: Any, events: Events) -> Times:
+    """By user of the log, their latest time, or NO_TIME. `source` is a table, a file, a dict or one time for all."""
+    stamps = np.full(len(events.users) + 1, NO_TIME)
+    if isinstance(source, Real | date | np.datetime64) or (isinstance(source, str) and _is_time(source)):
+        return np.full(len(events.users), moment(str(source)))
+    if hasattr(source, "items") and not hasattr(source, "columns"):
+        source = _table_of(dict(source.items()))
+    if isinstance(source, str | os.PathLike):
+        sheets = [sheet for path in files.expand([source]) for sheet in files.sheets_in(path, None)]
+    else:
+        sheets = [sheet] if source is not None and (sheet := frame_sheet(source)).width else []
+    for sheet in sheets:
+        user = next(iter(best_named(sheet, "user", [])), 0)
+        when = [1 - user] if sheet.width == 2 else best_named(sheet, "time", [user])
+        if len(when) != 1:
+            raise InputError(f"{sheet.name}: give two columns, each user and the time of their last refresh.")
+        who, times = (
+            Cells(values, sheet, at) for values, at in zip(sheet.load([user, *when]), [user, *when], strict=True)
+        )
+        ids, codes = ids_in(who)
+        users = np.append(events.users.find(ids.values), NO_ID)[codes]
+        np.maximum.at(stamps, users, times_in(times, None, events.rules.time_format)[0].fill_null(NO_TIME).to_numpy())
+    return stamps[:-1]
+
+
+def _is_time(text: str) -> bool:
+    return text[:1].isdigit() and not os.path.exists(text)
+
+
+def _table_of(given: Mapping[Any, Any]) -> Any:
+    """A dict is columns if its values are collections, and otherwise each user's time."""
+    if any(hasattr(value, "__len__") and not isinstance(value, str) for value in given.values()):
+        return given
+    known = {user: str(time) for user, time in given.items() if time is not None and time == time}
+    return {"user_id": series_of(list(known)), "time": list(known.values())} if known else None

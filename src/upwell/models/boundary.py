@@ -1,0 +1,85 @@
+"""Where a caller's ids become indices, and lists of indices become tables."""
+
+import os
+import warnings
+from collections.abc import Iterable
+
+import numpy as np
+import polars as pl
+
+from upwell._kernels.sparse import Flags, Indices
+from upwell.data.files import id_list
+from upwell.data.ids import NO_ID, Ids, alike, asked_ids, picked
+from upwell.errors import InputError, UpwellWarning, counted, listed, quoted
+from upwell.models.lists import Lists
+
+Id = str | int
+SomeIds = Iterable[Id] | Id | os.PathLike[str]
+"""Ids in any collection, a single id, or the `Path` of a file with one on each line."""
+
+_SOURCES = pl.Series("source", ["fallback", "personal"])
+_SHOWN_IDS = 5
+
+
+def found(ids: Ids, asked: SomeIds) -> tuple[pl.Series, Indices]:
+    """The distinct ids asked for, spelled as the log has them, and their indices."""
+    names = asked_ids(id_list(asked) if isinstance(asked, os.PathLike) else asked)
+    indices = ids.find(names)
+    known = indices != NO_ID
+    if known.all():
+        names = ids.at(indices)
+    else:
+        _, spelled, names = alike([ids.values[:1], ids.at(indices[known]), names])
+        names = names.scatter(np.flatnonzero(known), spelled)
+    if len(names) > 1 and not (first := names.is_first_distinct()).all():
+        return names.filter(first), indices[first.to_numpy()]
+    return names, indices
+
+
+def known_ids(ids: Ids, asked: SomeIds, noun: str) -> Indices:
+    names, indices = found(ids, asked)
+    if (indices == NO_ID).any():
+        unknown = names.filter(indices == NO_ID)[0]
+        raise InputError(f"The log has no {noun} {quoted(unknown)}. Its {noun}s are {listed(ids.values, _SHOWN_IDS)}")
+    return indices
+
+
+def one_id(ids: Ids, asked: Id, noun: str) -> int:
+    indices = known_ids(ids, asked, noun)
+    if len(indices) != 1:
+        raise InputError(f"Give one {noun}, not {len(indices)}.")
+    return int(indices[0])
+
+
+def warn_unknown(names: pl.Series, indices: Indices, noun: str, outcome: str, depth: int = 3) -> None:
+    if (indices == NO_ID).any():
+        unknown = names.filter(indices == NO_ID)
+        message = f"{counted(len(unknown), 'unknown ' + noun)} {outcome}: {listed(unknown, _SHOWN_IDS)}"
+        warnings.warn(message, UpwellWarning, stacklevel=depth)
+
+
+def eligible_items(items: Ids, only: SomeIds | None, exclude: SomeIds | None) -> Flags | None:
+    if only is None and exclude is None:
+        return None
+    eligible = np.full(len(items), only is None)
+    for name, asked, allowed in (("only", only, True), ("exclude", exclude, False)):
+        if asked is not None:
+            names, indices = found(items, asked)
+            eligible[indices[indices != NO_ID]] = allowed
+            warn_unknown(names, indices, "item", f"in the {name} list will be ignored", depth=5)
+    return eligible
+
+
+def lists_table(lists: Lists, owners: pl.Series | None, entries: pl.Series) -> pl.DataFrame:
+    count, k = lists.entries.shape
+    filled = lists.entries.reshape(-1) >= 0
+    kept = slice(None) if filled.all() else filled
+    columns = [
+        picked(entries, lists.entries.reshape(-1)[kept]),
+        pl.Series("rank", np.tile(np.arange(1, k + 1), count)[kept]),
+        pl.Series("score", lists.scores.reshape(-1)[kept]),
+        picked(_SOURCES, lists.personal.reshape(-1)[kept]),
+    ]
+    if owners is not None:
+        columns.insert(0, picked(owners, np.repeat(np.arange(count, dtype=np.uint32), k)[kept]))
+    return pl.DataFrame(columns)

@@ -1,0 +1,1 @@
+"""Keeping precomputed lists fresh on a budget."""

@@ -1,0 +1,70 @@
+"""What a log says about when its users will return, and how fast their lists go stale."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from upwell._kernels.reduce import alike_in_row, row_totals
+from upwell._kernels.sparse import Doubles, Indices
+from upwell.trends.demand import Demand
+
+_MEMORY = 4.0  # horizons after which a link counts half
+_VISITS_A_HORIZON, _MOST_VISITS = 8, 1 << 16
+_LEAST_RATE = 0.05  # anyone may come back
+_LAGS = np.append(0, 2.0 ** np.arange(-3, 5))  # in horizons
+_TREND_HALF_LIFE = 0.25
+_SLOW_DRIFT = 0.005  # a horizon: other people's links age a list even where no trend moves
+_OWN_WEIGHT = 0.5
+
+
+class Outlook:
+    """`exposure` is how much of the trend's movement reaches the lists, from 0 to 1."""
+
+    def __init__(self, demand: Demand, exposure: float) -> None:
+        self.demand, self.exposure, self.degrees = demand, exposure, demand.graph.links.lengths
+
+    @cached_property
+    def _lately(self) -> tuple[Doubles, Doubles]:
+        """By user, their links and their visits, each fading with age. A large visit counts as its root."""
+        links, ages = self.demand.graph.links, self.demand.latest_ages
+        faded = 1 / (1 + ages / _MEMORY)
+        together = alike_in_row(links, (ages * _VISITS_A_HORIZON).clip(max=_MOST_VISITS).astype(np.uint32))
+        return row_totals(links, faded), row_totals(links, faded / np.sqrt(together))
+
+    @property
+    def rates(self) -> Doubles:
+        """By user, in proportion to how much they are expected to use their list."""
+        return self._lately[1] + _LEAST_RATE
+
+    @cached_property
+    def _drifts(self) -> Doubles:
+        """For each lag, how unlike today's the head of the trend was then: one less the cosine of squared counts."""
+        graph, ages = self.demand.graph, self.demand.ages
+        if not self.demand.timed:
+            return np.zeros(len(_LAGS))
+        step = np.searchsorted(_LAGS, ages, side="right") - 1
+        faded = np.exp2(((_LAGS[step] - ages) / _TREND_HALF_LIFE).clip(-60))
+        sums = np.bincount(step * graph.n_items + graph.links.columns, faded, len(_LAGS) * graph.n_items)
+        counts = sums.astype(np.float64).reshape(len(_LAGS), -1)
+        for lag in reversed(range(len(_LAGS) - 1)):
+            counts[lag] += counts[lag + 1] * np.exp2((_LAGS[lag] - _LAGS[lag + 1]) / _TREND_HALF_LIFE)
+        heads = counts**2 / np.linalg.norm(counts**2, axis=1, keepdims=True).clip(1e-300)
+        return np.asarray(np.maximum.accumulate((1 - heads @ heads[0]).clip(0)))
+
+    def staleness(self, ages: Doubles, news: Doubles | Indices) -> Doubles:
+        """By user: what the trend has done in `ages`, plus the part of their history that `news` are."""
+        own = _OWN_WEIGHT * news / (np.maximum(self._lately[0], news) + 1)
+        return np.asarray(self.exposure * np.interp(ages, _LAGS, self._drifts) + _SLOW_DRIFT * ages + own)
+
+    @property
+    def usual_news(self) -> Doubles:
+        """By user, about how many links they make in a horizon."""
+        return self._lately[0] / _MEMORY
+
+
+class Standing(NamedTuple):
+    """By user, what has happened since their list was made."""
+
+    ages: Doubles  # in horizons
+    news: Indices  # their own events

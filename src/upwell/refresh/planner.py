@@ -1,0 +1,78 @@
+"""`plan_refresh`: whom to refresh, for lists that any model makes."""
+
+from collections.abc import Mapping
+from datetime import timedelta
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from upwell._kernels.sparse import Doubles
+from upwell.data.events import Events
+from upwell.data.frames import Table, handed_back
+from upwell.data.graph import Graph
+from upwell.data.reading import Source, read
+from upwell.data.stamps import read_stamps
+from upwell.data.times import DAY, NO_TIME, duration, moment
+from upwell.errors import InputError
+from upwell.refresh.outlook import Outlook, Standing
+from upwell.refresh.policies import Policy
+from upwell.refresh.schedule import Budget, Schedule
+from upwell.trends.demand import Demand
+
+_LONGEST_INTERVAL = 3_650 * DAY
+
+
+def plan_refresh(
+    source: Source,
+    refreshed: Source | Mapping[Any, Any],
+    budget: Budget = 0.05,
+    *,
+    policy: str | Policy = "auto",
+    max_age: str | timedelta | None = None,
+    every: str | timedelta = "1d",
+    horizon: str | timedelta | None = None,
+    **options: Any,
+) -> Table:
+    """Every user, most urgent first: `user_id, refresh, priority, interval`. Further options are those of `read`.
+
+    `refreshed` says when each user's list was made: a table or file of users and times, a dict, or one time for all.
+    `refresh` marks those whom the `budget` reaches, those at `max_age`, and those who have no list yet. `interval` is
+    how often each should be refreshed, if a job with this budget runs `every` so long. Now is `at`, or the last event.
+    """
+    schedule, step, events = Schedule.of(policy, budget, max_age), duration(every), read(source, **options)
+    events.check_users()
+    if events.period is None or events.clock is None:
+        raise InputError(f"{events.account.source} has no times, which a plan needs. Name their column with time_col.")
+    made = read_stamps(refreshed, events)
+    now, new = events.period[1] if options.get("at") is None else moment(options["at"]), made == NO_TIME
+    demand = Demand(Graph.of(events), events.usual_horizon if horizon is None else duration(horizon))
+    outlook, waited = Outlook(demand, exposure=1.0), now - np.where(new, now, made).clip(max=now)
+    standing = Standing(waited / demand.horizon, _events_since(events, made))
+    priorities = schedule.policy.priorities(outlook, standing)
+    due = new | schedule.pick(priorities, waited > 0, standing.ages, waited)
+    frequencies = _frequencies(schedule.policy.paces(outlook), schedule.allowance(len(made)))
+    intervals = (step / frequencies.clip(step / _LONGEST_INTERVAL)).clip(max=schedule.max_age)
+    table = pl.DataFrame(
+        {
+            "user_id": events.users.values,
+            "refresh": due,
+            "priority": np.where(new, np.inf, priorities),
+            "interval": pl.Series(intervals.round(-3).astype(np.int64)).cast(pl.Duration("us")),
+        }
+    )
+    return handed_back(table.sort("refresh", "priority", descending=True, maintain_order=True), events.from_pandas)
+
+
+def _events_since(events: Events, made: Any) -> Any:
+    later = (events.user >= 0) & (events.clock > made[events.user])
+    return np.bincount(events.user[later], minlength=len(made))
+
+
+def _frequencies(paces: Doubles, allowance: int) -> Doubles:
+    """Refreshes a run, in proportion to the paces. They sum to the allowance, and none passes one."""
+    paces = paces.clip(paces.max() * 1e-12 + 1e-300)
+    ordered = np.sort(paces)
+    # With the n fastest held at one, the rest share what is left. The right n gives the greatest scale.
+    scale = ((allowance - np.arange(len(paces))) / ordered.cumsum()[::-1]).max()
+    return np.asarray((paces * scale).clip(0, 1))

@@ -1,0 +1,124 @@
+"""The result of a replay: quality against cost."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from upwell._kernels.sparse import Doubles
+from upwell.errors import InputError, listed, quoted
+from upwell.evaluation.rendering import Block, Grid, Heading
+from upwell.evaluation.report import Report
+from upwell.evaluation.results import Results, Section
+from upwell.evaluation.tally import CONFIDENCE, Tally
+from upwell.metrics.outcome import ratio
+from upwell.metrics.registry import LIST_METRICS
+
+_WORK = ("recomputed", "new_users", "patched", "written")
+_USUAL_QUALITY = 0.95
+
+
+class Point(NamedTuple):
+    """One point of a policy's curve."""
+
+    policy: str
+    budget: float
+    hits: Doubles  # by user
+    work: Mapping[str, float]  # lists a tick
+
+    @property
+    def label(self) -> str:
+        return f"{self.policy} at {self.budget:g}"
+
+
+class ReplayReport(Report):
+    """Hit rate and work, by policy and budget. In `compare`, a method is a label such as "auto at 0.05"."""
+
+    def __init__(self, title: str, description: str, points: Sequence[Point], scored: Doubles, as_pandas: bool) -> None:
+        section, everyone = Section("replay", description, [point.label for point in points]), np.arange(len(scored))
+        for point in points:
+            estimate = ratio(point.hits, scored)
+            assert estimate is not None
+            section.tallies[point.label]["hit_rate"] = tally = Tally.empty(len(scored))
+            tally.add(estimate, everyone)
+        super().__init__(Results(title, {"hit_rate": LIST_METRICS["hit_rate"]}, "hit_rate", [section], {}), as_pandas)
+        tallies, fresh = [section.tally(point.label, "hit_rate") for point in points], points[-1]
+        self._points = pl.DataFrame(
+            {
+                "policy": point.policy,
+                "budget": point.budget,
+                "hit_rate": tally.value,
+                "of_fresh": tally.value / tallies[-1].value if tallies[-1].value else 1.0,
+                "cost": point.work["recomputed"] / fresh.work["recomputed"],
+                **{name: point.work[name] for name in _WORK},
+                "margin": tally.margin,
+            }
+            for point, tally in zip(points, tallies, strict=True)
+        )
+
+    def polars_table(self) -> pl.DataFrame:
+        """One row for each policy, budget and metric: `policy, budget, metric, value`."""
+        table = self._points.drop("margin").with_row_index()
+        table = table.unpivot(index=["index", "policy", "budget"], variable_name="metric")
+        return table.sort("index", maintain_order=True).drop("index")
+
+    def value(self, method: str, metric: str, split: str | float | None = None) -> float:
+        """One figure of `table`, by policy, metric and budget."""
+        rows = self.polars_table().filter(policy=self._named(method), metric=metric, budget=float(split or 0))
+        if rows.is_empty():
+            raise InputError(f"This report has no {quoted(metric)} at the budget {split}. See its table.")
+        return float(rows["value"].item())
+
+    def budget_for(self, quality: float = _USUAL_QUALITY, policy: str | None = None) -> float:
+        """The share of the users to refresh a tick, to keep this share of the always-fresh hit rate.
+
+        It is read off the policy's curve, by default the first one's, between the budgets that were tried.
+        """
+        if not 0 < quality <= 1:
+            raise InputError(f"quality is a share of always-fresh, up to 1, not {quality!r}.")
+        budget = pl.col("budget")
+        points = self._points.filter(policy=self._named(policy or self._points["policy"][0]))
+        points = points.with_columns(pl.when(budget > 1).then("cost").otherwise(budget).alias("budget")).sort("budget")
+        enough = int((points["of_fresh"] >= quality).arg_true()[0])
+        around = points[max(enough - 1, 0) : enough + 1]
+        return float(np.interp(quality, around["of_fresh"], around["budget"].sqrt()) ** 2)
+
+    def _named(self, policy: str) -> str:
+        """A policy's name will do for its full text."""
+        names = self._points["policy"].unique(maintain_order=True)
+        found = [name for name in names if policy in (name, name.partition(":")[0])]
+        if len(found) != 1:
+            raise InputError(f"This report has no single policy {quoted(policy)}. Choose from {listed(names)}.")
+        return str(found[0])
+
+    def notes(self) -> Iterator[str]:
+        yield self.results.sections[0].description
+        policies = self._points["policy"].unique(maintain_order=True)
+        answers = ", ".join(f"{self.budget_for(policy=policy):.1%} with {policy}" for policy in policies)
+        yield f"To keep {_USUAL_QUALITY:.0%} of the always-fresh hit rate, refresh about {answers}."
+
+    def _blocks(self, plotted: bool) -> Iterator[Block]:
+        yield Heading(self.results.title, 1)
+        yield from self.notes()
+        if plotted:
+            from upwell.evaluation.plots import quality_against_cost
+
+            yield quality_against_cost(self._points)
+        yield Grid(
+            ["policy", "budget", "hit_rate", "of fresh", *(name.replace("_", " ") for name in _WORK)],
+            [
+                [
+                    row["policy"],
+                    f"{row['budget']:g}",
+                    f"{row['hit_rate']:.4f} ±{row['margin']:.4f}",
+                    f"{row['of_fresh']:.1%}",
+                    *(f"{row[name]:,.0f}" for name in _WORK),
+                ]
+                for row in self._points.rows(named=True)
+            ],
+        )
+        yield (
+            f"± is a {CONFIDENCE:.0%} interval over users. The last four columns are lists a tick. Those recomputed "
+            "include the new users'. Those patched changed by a cheaper step, and those written changed either way."
+        )

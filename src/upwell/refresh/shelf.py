@@ -1,0 +1,131 @@
+"""The lists that users hold, and the cheap steps that keep them valid between refreshes. All in indices."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from upwell._kernels import trend
+from upwell._kernels.best import Queries, Ranked, new_best, precedence_of, ranked
+from upwell._kernels.fill import drop_closed, fill
+from upwell._kernels.sparse import Doubles, Flags, Indices, empty_rows
+from upwell.data.events import Events
+from upwell.data.times import Times
+from upwell.models.lists import Lists, open_queries
+from upwell.refresh.outlook import Outlook, Standing
+from upwell.refresh.schedule import Schedule
+from upwell.trends.demand import Demand
+
+_MOST_SPARES = 10
+_HORIZONS_A_LOG = 30
+_GROWTH_BESIDE_TIME = 1e-3
+_SHELTERED = 0.1  # the exposure to the trend of lists that ignore it, or that are re-ranked by it
+_UNKNOWN_TASTE = 0.5  # the lift that re-ranking assumes for an item that a list does not hold
+
+
+def depth_for(k: int) -> int:
+    """A list is held with spare items, which move up when others are dropped."""
+    return k + min(k, _MOST_SPARES)
+
+
+@dataclass(frozen=True, eq=False)
+class Moment:
+    """The log as it now stands, and the rules that lists follow."""
+
+    events: Events
+    demand: Demand
+    repeats: bool
+    trend: Doubles | None  # by item, what the method's scores are in proportion to
+    rerank: bool
+    eligible: Flags | None = None
+
+    @property
+    def time(self) -> int:
+        return self.events.period[1] if self.events.period else 0
+
+    @cached_property
+    def counts(self) -> Indices:
+        """Each user's events."""
+        return np.bincount(self.events.user + 1, minlength=len(self.events.users) + 1)[1:]
+
+    @cached_property
+    def outlook(self) -> Outlook:
+        return Outlook(self.demand, _SHELTERED if self.trend is None or self.rerank else 1.0)
+
+    @cached_property
+    def queries(self) -> Queries:
+        return open_queries(self.demand.graph, None, self.repeats)
+
+
+@dataclass(eq=False)
+class Shelf:
+    """A row a user."""
+
+    lists: Lists
+    times: Times  # when each list was made, on the log's clock
+    sizes: Indices  # the events that the log then had, or 0 where there is no list yet
+    counts: Indices  # the events that its user then had
+    trend: Doubles  # by item, at the last run
+
+    @staticmethod
+    def empty(users: int, items: int, depth: int) -> "Shelf":
+        shape, (times, sizes, counts) = (users, depth), np.zeros((3, users), np.int64)
+        lists = Lists(np.full(shape, -1), np.zeros(shape, np.float32), np.zeros(shape, np.bool_))
+        return Shelf(lists, times, sizes, counts, np.zeros(items))
+
+    def moved(self, old: Events, new: Events) -> "Shelf":
+        """Under the ids of a log that has grown."""
+        if new.users is old.users and new.items is old.items:
+            return self
+        users, items = new.users.find(old.users.values), new.items.find(old.items.values)
+        other = Shelf.empty(len(new.users), len(new.items), self.lists.entries.shape[1])
+        other.put(users, self.lists._replace(entries=np.append(items, -1)[self.lists.entries]))
+        other.times[users], other.sizes[users], other.counts[users] = self.times, self.sizes, self.counts
+        other.trend[items] = self.trend
+        return other
+
+    def put(self, users: Indices, lists: Lists) -> None:
+        (entries, scores, personal), width = self.lists, lists.entries.shape[1]
+        entries[users, :width], scores[users, :width], personal[users, :width] = lists
+        entries[users, width:], scores[users, width:], personal[users, width:] = -1, 0, False
+
+    def due(self, moment: Moment, schedule: Schedule) -> Flags:
+        """Whose lists to make: all new users', and those that the budget reaches. It is spent once on each log."""
+        size, new, waited = len(moment.events), self.sizes == 0, (moment.time - self.times).clip(0)
+        # Growth stands in for time in a log without any, and keeps lists in order while only late events arrive.
+        ages = (1 - self.sizes / size) * _HORIZONS_A_LOG
+        if moment.events.period:
+            ages = waited / moment.demand.horizon + _GROWTH_BESIDE_TIME * ages
+        stale, spent = ~new & (self.sizes < size), int((self.sizes == size).sum())
+        if schedule.budget == 1 or not stale.any():
+            return np.asarray(new | stale)
+        priorities = schedule.policy.priorities(moment.outlook, Standing(ages, moment.counts - self.counts))
+        return np.asarray(new | schedule.pick(priorities, stale, ages, waited, spent))
+
+    def renew(self, moment: Moment, users: Indices, lists: Lists) -> None:
+        """Take in these users' new lists, and keep everyone else's valid."""
+        drop_closed(*self.lists, moment.queries, _all_unless(moment.eligible, len(self.trend)))
+        if moment.trend is not None:
+            if moment.rerank and not np.array_equal(moment.trend, self.trend):
+                self._rerank(moment, moment.trend)
+            self.trend = moment.trend
+        self.put(users, lists)
+        fill(self.lists.entries, moment.demand.order, moment.eligible, moment.queries)
+        self.times[users], self.sizes[users], self.counts[users] = moment.time, len(moment.events), moment.counts[users]
+
+    def _rerank(self, moment: Moment, now: Doubles) -> None:
+        """Each score follows its item's trend, and items that have risen since compete at a guessed taste."""
+        (entries, scores, personal), order = self.lists, moment.demand.graph.item_order
+        moves = np.divide(now, self.trend, out=np.zeros(len(now)), where=self.trend > 0).clip(max=1e9)
+        held = Ranked(np.where(personal, entries, -1), (scores * moves[entries]).astype(np.float32))
+        bias = now * _all_unless(moment.eligible, len(now))
+        queries = moment.queries._replace(settled=empty_rows(len(entries)))
+        best = new_best(len(entries), entries.shape[1], precedence_of(order))
+        tastes = np.where(queries.profile.lengths > 0, _UNKNOWN_TASTE, 0)
+        trend.join(held, queries, tastes, bias, np.argsort(-bias), np.zeros(len(now), np.bool_), best)
+        entries, scores = ranked(best, order)
+        self.lists = Lists(entries, scores, entries >= 0)
+
+
+def _all_unless(eligible: Flags | None, items: int) -> Flags:
+    return np.ones(items, np.bool_) if eligible is None else eligible

@@ -1,0 +1,133 @@
+"""The folder that `refresh` keeps between runs.
+
+`state.upwell` holds everything, and replacing it is what commits a run. `lists.parquet` is a copy for other tools,
+which a later run mends if it is missing or behind. An empty `undelivered-N` stands until run N's changes are out.
+"""
+
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+from filelock import FileLock, Timeout
+from pydantic import Field
+
+from upwell import storage
+from upwell._kernels.sparse import Flags
+from upwell.data.writing import write_parquet
+from upwell.declared import Declared
+from upwell.errors import InputError
+from upwell.models import saving
+from upwell.models.lists import Lists
+from upwell.refresh.shelf import Shelf
+
+FORMAT_VERSION = 1
+LISTS, STATE, _LOCK, _UNDELIVERED = "lists.parquet", "state.upwell", "lock", "undelivered-"
+
+_KIND = "refresh store"
+_BY_USER = ("times", "sizes", "counts")
+
+
+class Settings(Declared):
+    """What shapes the lists, besides the method. A run keeps those that it is not given."""
+
+    k: int = Field(default=10, ge=1, le=10_000)
+    repeats: bool = False
+    novelty: float = Field(default=0.0, ge=0, le=1)
+    rerank: bool = False
+
+    @classmethod
+    def label(cls) -> str:
+        return "refresh"
+
+
+class State(NamedTuple):
+    recipe: saving.Recipe
+    settings: Settings
+    shelf: Shelf
+    undelivered: Flags  # by user
+
+
+class Store:
+    def __init__(self, folder: Path) -> None:
+        self.folder, self._run = folder, ""
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        lock = FileLock(self.folder / _LOCK)
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            lock.acquire(blocking=False)
+        except Timeout:
+            raise InputError(f"{self.folder} is in use by another refresh. Try again when that has ended.") from None
+        except OSError as error:
+            raise InputError(f"{self.folder} cannot hold a store: {error.strerror}.") from error
+        try:
+            storage.sweep(self.folder)
+            yield
+        finally:
+            lock.release()
+
+    def open(self) -> State | None:
+        if not (path := self.folder / STATE).exists():
+            if (self.folder / LISTS).exists():
+                raise InputError(f"{self.folder} has a {LISTS} but no {STATE}. Restore that, or use an empty folder.")
+            return None
+        _, content, arrays = storage.read(path, _KIND, FORMAT_VERSION)
+        with storage.refusing_damage(path, _KIND):
+            own = {name.removeprefix("shelf/"): arrays.pop(name) for name in list(arrays) if name.startswith("shelf/")}
+            recipe, self._run = saving.unpacked(path, content["model"], arrays), bytes.fromhex(content["run"]).hex()
+            users, items = len(recipe.events.users), len(recipe.events.items)
+            entries, scores, personal = (own[name].reshape(users, content["depth"]) for name in Lists._fields)
+            if not -1 <= entries.min() <= entries.max() < items:
+                raise ValueError("the lists do not fit the ids")
+            lists = Lists(entries.astype(np.int64), scores.view(np.float32), personal.view(np.bool_))
+            shelf = Shelf(
+                lists, trend=own["trend"].reshape(items), **{name: own[name].reshape(users) for name in _BY_USER}
+            )
+            undelivered = own["undelivered"].reshape(users) & self._marker.exists()
+            return State(recipe, Settings(**content["settings"]), shelf, undelivered)
+
+    @property
+    def _marker(self) -> Path:
+        return self.folder / f"{_UNDELIVERED}{self._run}"
+
+    def commit(self, state: State, table: pl.DataFrame) -> None:
+        """Both files are written out before either is replaced, so a full disk changes nothing."""
+        self._run, shelf = secrets.token_hex(8), state.shelf
+        model, arrays = saving.packed(state.recipe)
+        own: dict[str, Any] = shelf.lists._replace(entries=shelf.lists.entries.astype(np.int32))._asdict()
+        own |= {name: getattr(shelf, name) for name in (*_BY_USER, "trend")} | {"undelivered": state.undelivered}
+        arrays |= {f"shelf/{name}": array.reshape(-1) for name, array in own.items()}
+        depth = shelf.lists.entries.shape[1]
+        content = {"run": self._run, "settings": state.settings.model_dump(), "depth": depth, "model": model}
+        with storage.replacing(self._marker):
+            pass
+        with self._publishing(table):
+            storage.write(self.folder / STATE, _KIND, FORMAT_VERSION, content, arrays)
+
+    @contextmanager
+    def _publishing(self, table: pl.DataFrame) -> Iterator[None]:
+        with storage.replacing(self.folder / LISTS) as file:
+            write_parquet(table, file, {"upwell.format_version": str(FORMAT_VERSION), "upwell.run": self._run})
+            storage.settle(file)
+            yield
+
+    def publish(self, table: pl.DataFrame) -> None:
+        with self._publishing(table):
+            pass
+
+    def is_published(self) -> bool:
+        try:
+            with (self.folder / LISTS).open("rb") as file:
+                return pl.read_parquet_metadata(file).get("upwell.run") == self._run
+        except (OSError, pl.exceptions.PolarsError):
+            return False
+
+    def mark_delivered(self) -> None:
+        """By removing files, which works on a full disk."""
+        for marker in self.folder.glob(f"{_UNDELIVERED}{'[0-9a-f]' * 16}"):
+            marker.unlink()
