@@ -1,25 +1,96 @@
-"""Groups events by user and item, in time proportional to their number."""
+"""Groups events by user and item."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from upwell._kernels.jit import kernel
-from upwell._kernels.sparse import Codes, starts_of
+from upwell._kernels.sparse import Codes, Doubles, Indices, Rows, rows_from_pairs, starts_of
+
+_SHORT = 48
 
 
-def pair_order(users: NDArray[np.int32], items: NDArray[np.int32], n_users: int, n_items: int) -> Codes:
-    """The order that sorts events by user and then by item."""
-    order = np.arange(len(users), dtype=np.uint32)
-    for keys, size in ((items, n_items), (users, n_users)):
-        keys, previous, order = keys.take(order), order, np.empty_like(order)
-        _counting_sort(keys.view(np.uint32), previous, starts_of(np.bincount(keys, minlength=size)), order)
-    return order
+class Pairs(NamedTuple):
+    pattern: Rows
+    order: Codes  # the events by user and item, and then as they came
+    starts: Codes  # where each pair begins in `order`, and then its end
+
+
+def pairs_of(users: NDArray[np.int32], items: NDArray[np.int32], n_users: int) -> Pairs:
+    """Events whose user is -1 are left out."""
+    if len(users) and users[0] >= 0 and _ascending(users, items):  # as from a matrix
+        places = np.arange(len(users) + 1, dtype=np.uint32)
+        return Pairs(rows_from_pairs(users, items, n_users), places[:-1], places)
+    starts = starts_of(np.bincount(users + np.int32(1), minlength=n_users + 1)[1:])
+    keys, firsts = np.empty(starts[-1], np.int64), np.empty(starts[-1] + 1, np.uint32)
+    _deal(users, items, starts.copy(), keys)
+    _sort_short_rows(starts, keys)
+    for user in np.flatnonzero(np.diff(starts) > _SHORT).tolist():
+        keys[starts[user] : starts[user + 1]].sort()
+    columns = np.empty(len(keys), np.uint32)
+    count = _group(keys, starts, columns, firsts)
+    return Pairs(Rows(starts, columns[:count].copy()), keys.astype(np.uint32), firsts[: count + 1].copy())
+
+
+def _ascending(user: NDArray[Any], item: NDArray[Any]) -> bool:
+    return bool(((user[1:] > user[:-1]) | ((user[1:] == user[:-1]) & (item[1:] > item[:-1]))).all())
 
 
 @kernel
-def _counting_sort(keys: Codes, values: Codes, next_free: NDArray[Any], out: Codes) -> None:
-    for place in range(len(keys)):
-        out[next_free[keys[place]]] = values[place]
-        next_free[keys[place]] += 1
+def _deal(users: NDArray[Any], items: NDArray[Any], next_free: Indices, keys: Indices) -> None:
+    for event in range(len(users)):
+        user = users[event]
+        if user >= 0:
+            keys[next_free[user]] = np.int64(items[event]) << 32 | event
+            next_free[user] += 1
+
+
+@kernel
+def _sort_short_rows(starts: Indices, keys: Indices) -> None:
+    for user in range(len(starts) - 1):
+        own = keys[starts[user] : starts[user + 1]]
+        if len(own) <= _SHORT:
+            for last in range(1, len(own)):  # an insertion sort without branches
+                key = own[last]
+                for place in range(last):
+                    own[place], key = min(own[place], key), max(own[place], key)
+                own[last] = key
+
+
+@kernel
+def _group(keys: Indices, starts: Indices, columns: Codes, firsts: Codes) -> int:
+    """Turns `starts` from places among events into places among pairs."""
+    count, begin = 0, 0
+    for user in range(len(starts) - 1):
+        end, previous = starts[user + 1], -1
+        for place in range(begin, end):
+            columns[count], firsts[count] = keys[place] >> 32, place
+            count += keys[place] >> 32 != previous
+            previous = keys[place] >> 32
+        starts[user + 1], begin = count, end
+    firsts[count] = begin
+    return count
+
+
+@kernel
+def visit(times: Indices, starts: Codes, none: int, counts: Doubles, latest: Indices) -> bool:
+    """Each pair's distinct times, and its last. `none` is skipped. Returns whether they all ascend, as they must."""
+    for pair in range(len(counts)):
+        count, last = 0, none
+        for time in times[starts[pair] : starts[pair + 1]]:
+            if time != none and time < last:
+                return False
+            count += time > last
+            last = max(last, time)
+        counts[pair], latest[pair] = count, last
+    return True
+
+
+@kernel
+def earliest(times: Indices, starts: Codes, none: int, out: Indices) -> None:
+    for pair in range(len(out)):
+        least = none
+        for time in times[starts[pair] : starts[pair + 1]]:
+            least = time if time != none and (least == none or time < least) else least
+        out[pair] = least

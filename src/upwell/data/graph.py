@@ -9,7 +9,7 @@ import polars as pl
 from numpy.typing import DTypeLike, NDArray
 
 from upwell._kernels.best import Queries
-from upwell._kernels.pairs import pair_order
+from upwell._kernels.pairs import earliest, pairs_of, visit
 from upwell._kernels.sparse import (
     Doubles,
     Flags,
@@ -17,14 +17,13 @@ from upwell._kernels.sparse import (
     Rows,
     Singles,
     empty_rows,
-    places_of,
-    rows_from_pairs,
+    entries_of,
     subset,
+    take,
     transpose,
     union,
 )
 from upwell.data.events import Events
-from upwell.data.ids import NO_ID
 from upwell.data.times import NO_TIME, Times
 
 _CANCELLED = 1e-9  # what rounding may leave of amounts such as 0.1 + 0.2 - 0.3
@@ -47,7 +46,7 @@ class Graph:
     times: Times | None = None  # by link: its first event
     strengths: Singles | None = None  # by link, where weights were asked for
     own_items: Indices | None = None  # in a network, by user: the item that is the same person, or NO_ID
-    events: Events | None = None  # where a pair has several
+    repeated: Visits | None = None  # where a pair has several events
 
     @cached_property
     def item_degrees(self) -> Indices:
@@ -80,18 +79,7 @@ class Graph:
     @cached_property
     def visits(self) -> Visits:
         """How often each link was used, and when last. Events of one moment are one visit, and a return is none."""
-        count = len(self.links.columns)
-        if self.events is None:
-            return Visits(np.ones(count), self.times)
-        events = self.events
-        link = places_of(events.user.astype(np.int64) << 32 | events.item, self.links)
-        counted = (link >= 0) & events.favourable
-        if events.clock is None or self.times is None:
-            return Visits(np.bincount(link[counted], minlength=count).clip(1.0), None)
-        table = pl.DataFrame({"link": link[counted], "time": events.clock[counted]}).unique()
-        latest = self.times.copy()
-        np.maximum.at(latest, table["link"].to_numpy(), table["time"].to_numpy())
-        return Visits(np.bincount(table["link"].to_numpy(), minlength=count).clip(1.0), latest)
+        return self.repeated or Visits(np.ones(len(self.links.columns)), self.times)
 
     @cached_property
     def _unlinked(self) -> Rows:
@@ -106,6 +94,24 @@ class Graph:
         queries = Queries(self.links, self.weights, self.barred if repeats else self._unlinked, bool(repeats))
         return queries if users is None else queries.take(users)
 
+    def of_users(self, users: Indices) -> "Graph":
+        """Only these users, in this order."""
+        entries = entries_of(self.links, users)
+
+        def some(values: Any, chosen: Indices = entries) -> Any:
+            return None if values is None else values[chosen]
+
+        return Graph(
+            self.n_items,
+            take(self.links, users),
+            take(self.returned, users),
+            take(self.barred, users),
+            some(self.times),
+            some(self.strengths),
+            some(self.own_items, users),
+            self.repeated and Visits(*map(some, self.repeated)),
+        )
+
     def matrix(self, dtype: DTypeLike) -> Any:
         """The links as a SciPy CSR matrix of ones."""
         from scipy import sparse
@@ -116,11 +122,11 @@ class Graph:
     @staticmethod
     def of(events: Events) -> "Graph":
         pairs = _Pairs(events)
-        pattern = rows_from_pairs(pairs.first(events.user), pairs.first(events.item), len(events.users))
-        times = None if events.clock is None else pairs.earliest(events.clock)
+        pattern, clock = pairs.pattern, None if events.clock is None else events.clock.take(pairs.order)
+        times = None if clock is None else pairs.earliest(clock)
         barred, cancelled = np.zeros((2, len(pattern.columns)), np.bool_)
         if events.rating is not None:
-            barred |= events.dislikes(pairs.latest(events.rating, events.clock))
+            barred |= events.dislikes(pairs.latest(events.rating, clock))
         if events.rules.network:
             barred |= events.own_items[pattern.owners] == pattern.columns
         for amounts in (events.quantity, events.weight):
@@ -128,15 +134,16 @@ class Graph:
                 cancelled |= pairs.total(amounts) <= _CANCELLED * pairs.total(np.abs(amounts))
         linked = ~(barred | cancelled)
         strengths = None if events.weight is None else _strengths(pairs.total(events.weight)[linked])
+        kept = slice(None) if linked.all() else linked
         return Graph(
             n_items=len(events.items),
             links=_only(pattern, linked),
             returned=_only(pattern, cancelled & ~barred),
             barred=_only(pattern, barred),
-            times=None if times is None else times[linked],
+            times=None if times is None else times[kept],
             strengths=strengths,
             own_items=events.own_items if events.rules.network else None,
-            events=None if pairs.starts is None else events,
+            repeated=None if pairs.single else pairs.visits(clock, events.favourable, kept),
         )
 
 
@@ -153,44 +160,39 @@ def _only(pattern: Rows, kept: Flags) -> Rows:
 
 
 class _Pairs:
-    """Reduces a column of events to one value for each pair, in the order of user and then item."""
+    """Reduces a column of events to one value for each pair. A `clock` is in `order` already."""
 
     def __init__(self, events: Events) -> None:
-        user, item = events.user, events.item
-        self.order: NDArray[Any] | slice = slice(None)
-        self.starts: Indices | None = None  # None where no pair repeats
-        if len(user) and user[0] != NO_ID and _ascending(user, item):
-            return
-        # Guests sort first, as user 0 of one more, and are then cut off.
-        order = pair_order(user + np.int32(1), item, len(events.users) + 1, len(events.items))
-        self.order = order[np.count_nonzero(user == NO_ID) :].astype(np.intp)
-        user, item = user[self.order], item[self.order]
-        new = (user[1:] != user[:-1]) | (item[1:] != item[:-1])
-        if not new.all():
-            self.starts = np.flatnonzero(np.append(True, new))
+        self.pattern, self.order, self.starts = pairs_of(events.user, events.item, len(events.users))
+        self.single = len(self.order) == len(self.pattern.columns)
 
     def _reduced(self, how: np.ufunc, in_order: NDArray[Any]) -> NDArray[Any]:
-        return in_order if self.starts is None else how.reduceat(in_order, self.starts)
-
-    def first(self, values: NDArray[Any]) -> NDArray[Any]:
-        return values[self.order] if self.starts is None else values[self.order][self.starts]
+        return in_order if self.single else how.reduceat(in_order, self.starts[:-1])
 
     def total(self, amounts: Doubles) -> Doubles:
-        return self._reduced(np.add, amounts[self.order])
+        return self._reduced(np.add, amounts.take(self.order))
 
-    def earliest(self, times: Times) -> Times:
-        # Taking one away wraps NO_TIME round to the greatest value, so that any real time wins.
-        return np.asarray(self._reduced(np.minimum, times[self.order] - 1) + 1)
+    def earliest(self, clock: Times) -> Times:
+        earliest(clock, self.starts, NO_TIME, times := np.empty(len(self.starts) - 1, np.int64))
+        return times
 
-    def latest(self, ratings: Doubles, times: Times | None) -> Doubles:
+    def latest(self, ratings: Doubles, clock: Times | None) -> Doubles:
         """The last rating, or NaN if there is none. Of those given at one moment, the lowest."""
-        ratings = ratings[self.order]
-        if self.starts is not None and times is not None:
-            times = np.where(np.isnan(ratings), NO_TIME, times[self.order])
-            last = np.repeat(self._reduced(np.maximum, times), np.diff(self.starts, append=len(times)))
-            ratings = np.where(times == last, ratings, np.nan)
+        ratings = ratings.take(self.order)
+        if not self.single and clock is not None:
+            times = np.where(np.isnan(ratings), NO_TIME, clock)
+            ratings = np.where(
+                times == np.repeat(self._reduced(np.maximum, times), np.diff(self.starts)), ratings, np.nan
+            )
         return self._reduced(np.fmin, ratings)
 
-
-def _ascending(user: NDArray[Any], item: NDArray[Any]) -> bool:
-    return bool(((user[1:] > user[:-1]) | ((user[1:] == user[:-1]) & (item[1:] > item[:-1]))).all())
+    def visits(self, clock: Times | None, favourable: Flags, kept: Flags | slice) -> Visits:
+        times = np.arange(len(self.order)) if clock is None else clock  # without times, each event is a visit
+        times = times if favourable.all() else np.where(favourable.take(self.order), times, NO_TIME)
+        counts, latest = np.empty(len(self.starts) - 1), np.empty(len(self.starts) - 1, np.int64)
+        while not visit(times, self.starts, NO_TIME, counts, latest):
+            table = pl.DataFrame({"pair": np.repeat(np.arange(len(counts)), np.diff(self.starts)), "time": times})
+            times = table.sort(pl.all())["time"].to_numpy(writable=True)
+        if clock is not None and (unknown := latest == NO_TIME).any():
+            latest[unknown] = self.earliest(clock)[unknown]
+        return Visits(counts[kept].clip(1), None if clock is None else latest[kept])

@@ -9,13 +9,13 @@ from upwell._kernels.reduce import alike_in_row, row_totals
 from upwell._kernels.sparse import Doubles, Indices
 from upwell.trends.demand import Demand
 
-_MEMORY = 4.0  # horizons after which a link counts half
+_MEMORY = 8.0  # horizons after which a link counts half
 _VISITS_A_HORIZON, _MOST_VISITS = 8, 1 << 16
 _LEAST_RATE = 0.05  # anyone may come back
 _LAGS = np.append(0, 2.0 ** np.arange(-3, 5))  # in horizons
 _TREND_HALF_LIFE = 0.25
 _SLOW_DRIFT = 0.005  # a horizon: other people's links age a list even where no trend moves
-_OWN_WEIGHT = 0.5
+_OWN_WEIGHT = 0.2
 
 
 class Outlook:
@@ -26,11 +26,11 @@ class Outlook:
 
     @cached_property
     def _lately(self) -> tuple[Doubles, Doubles]:
-        """By user, their links and their visits, each fading with age. A large visit counts as its root."""
+        """By user, their links fading with age, and the same with those made in one visit marked down."""
         links, ages = self.demand.graph.links, self.demand.latest_ages
         faded = 1 / (1 + ages / _MEMORY)
         together = alike_in_row(links, (ages * _VISITS_A_HORIZON).clip(max=_MOST_VISITS).astype(np.uint32))
-        return row_totals(links, faded), row_totals(links, faded / np.sqrt(together))
+        return row_totals(links, faded), row_totals(links, faded / np.sqrt(np.sqrt(together)))
 
     @property
     def rates(self) -> Doubles:

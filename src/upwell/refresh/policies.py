@@ -11,6 +11,11 @@ from upwell.refresh.outlook import Outlook, Standing
 
 
 class Policy(Named):
+    @property
+    def title(self) -> str:
+        """Its text, or only its name if it has the default parameters."""
+        return str(self) if self.model_dump(exclude_defaults=True) else self.name
+
     @abstractmethod
     def priorities(self, outlook: Outlook, standing: Standing) -> Doubles:
         """By user. The highest go first."""

@@ -119,13 +119,16 @@ def replay(
             advance(1)
     if not scored.any():
         raise InputError(f"No known user of {events.account.source} takes anything new after {spelled(cuts[0])}.")
-    by_schedule = {(str(lane.schedule.policy), lane.schedule.budget): lane for lane in lanes}
+    by_schedule = {(lane.schedule.policy.title, lane.schedule.budget): lane for lane in lanes}
     points = [
         Point(
-            str(one.policy), one.budget, lane.hits, {name: count / (len(cuts) - 1) for name, count in lane.work.items()}
+            one.policy.title,
+            one.budget,
+            lane.hits,
+            {name: count / (len(cuts) - 1) for name, count in lane.work.items()},
         )
         for one in schedules
-        for lane in [by_schedule.get((str(one.policy), one.budget), lanes[-1])]
+        for lane in [by_schedule.get((one.policy.title, one.budget), lanes[-1])]
     ]
     description = (
         f"{label}, with {counted(len(cuts), 'tick')} of {spelled_duration(step)} from {spelled(cuts[0])}. "
@@ -150,8 +153,8 @@ def _schedules(policies: Any, budgets: Any, max_age: str | timedelta | None) -> 
     schedules = [Schedule.of(policy, budget, max_age) for policy in policies for budget in (*budgets, 1)]
     if not schedules:
         raise InputError("There is no policy to replay.")
-    labels = list(dict.fromkeys(str(one.policy) for one in schedules))
-    distinct = {(labels.index(str(one.policy)), one.budget == 1, one.budget): one for one in schedules}
+    labels = list(dict.fromkeys(one.policy.title for one in schedules))
+    distinct = {(labels.index(one.policy.title), one.budget == 1, one.budget): one for one in schedules}
     return [distinct[key] for key in sorted(distinct)]
 
 

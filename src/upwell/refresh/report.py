@@ -85,12 +85,9 @@ class ReplayReport(Report):
         return float(np.interp(quality, around["of_fresh"], around["budget"].sqrt()) ** 2)
 
     def _named(self, policy: str) -> str:
-        """A policy's name will do for its full text."""
-        names = self._points["policy"].unique(maintain_order=True)
-        found = [name for name in names if policy in (name, name.partition(":")[0])]
-        if len(found) != 1:
-            raise InputError(f"This report has no single policy {quoted(policy)}. Choose from {listed(names)}.")
-        return str(found[0])
+        if policy not in (names := self._points["policy"].unique(maintain_order=True)):
+            raise InputError(f"This report has no policy {quoted(policy)}. Choose from {listed(names)}.")
+        return policy
 
     def notes(self) -> Iterator[str]:
         yield self.results.sections[0].description

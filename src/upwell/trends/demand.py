@@ -26,6 +26,7 @@ _NEWCOMER_WEIGHT, _SETTLING_IN = 0.15, 0.25  # a first link's weight, and the ho
 _OUTLIERS = 0.002  # the strongest links set no trend: this share of them count as the next strongest
 _REPEAT_WEIGHT = 0.1  # of a first contact's
 _LONGEST_LULL = 0.5  # horizons
+_MOST_LINKS = 1_000_000  # to learn from
 _MOST_PERIODS = 1 << 16
 
 
@@ -152,6 +153,10 @@ class Demand:
 
     def _learn(self) -> Lesson | None:
         graph, links = self.graph, self.graph.links
+        if (stride := round(len(links.columns) / _MOST_LINKS)) > 1 and links.height >= stride**2:
+            # `forecast` makes up for where the sample's counts differ from the whole log's.
+            lesson = Demand(graph.of_users(np.arange(0, links.height, stride)), self.horizon)._learn()
+            return lesson and lesson._replace(now=self.clock.now, links=len(links.columns))
         times = np.concatenate([self.clock.closed(part.times) for part in self._parts])
         weights = np.concatenate([part.weights for part in self._parts]) / self._parts[0].weights.mean()
         items, users = (np.tile(ids, len(self._parts)) for ids in (links.columns.astype(np.int64), links.owners))
