@@ -95,10 +95,17 @@ def _opened(path: Path) -> IO[bytes]:
 
 
 def write(path: Path, kind: str, version: int, content: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> None:
+    with replacing(path) as file:
+        write_into(file, kind, version, content, arrays)
+
+
+def write_into(
+    file: IO[bytes], kind: str, version: int, content: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]
+) -> None:
     arrays = {name: np.ascontiguousarray(array, array.dtype.newbyteorder("<")) for name, array in arrays.items()}
     types = {name: array.dtype.str for name, array in arrays.items()}
     manifest = {"kind": kind, "version": version, "arrays": types, "content": content}
-    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+    with zipfile.ZipFile(file, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps(manifest, allow_nan=False, separators=(",", ":")))
         for name, array in arrays.items():
             with archive.open(zipfile.ZipInfo(name), "w", force_zip64=True) as member:

@@ -13,12 +13,15 @@ def fill(lists: Indices, order: Indices, eligible: Flags | None, queries: Querie
 
 
 @kernel
-def drop_closed(lists: Indices, scores: Singles, personal: Flags, queries: Queries, eligible: Flags) -> None:
-    """Take out of each row what its query may no longer get, and move the rest up."""
+def drop_closed(
+    lists: Indices, scores: Singles, personal: Flags, queries: Queries, eligible: Flags, active: Flags
+) -> None:
+    """Take out of each row what its query may no longer get, and move the rest up. Only `active` ones have changed."""
     for query in range(len(lists)):
         kept, barred, held = 0, row(queries.barred, query), row(queries.profile, query)
         for place, item in enumerate(lists[query]):
-            if item >= 0 and eligible[item] and not holds(barred, item) and (queries.repeats or not holds(held, item)):
+            closed = active[query] and (holds(barred, item) or (not queries.repeats and holds(held, item)))
+            if item >= 0 and eligible[item] and not closed:
                 lists[query, kept], scores[query, kept] = item, scores[query, place]
                 personal[query, kept] = personal[query, place]
                 kept += 1

@@ -50,3 +50,11 @@ def share_out(tasks: Sequence[Task], worker: Callable[[Iterator[Task]], None], t
             future.result()
     elif tasks:
         work()
+
+
+def together(threads: int, *calls: Callable[[], object]) -> None:
+    def worker(waiting: Iterator[Callable[[], object]]) -> None:
+        for call in waiting:
+            call()
+
+    share_out(calls, worker, threads)

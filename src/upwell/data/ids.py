@@ -40,6 +40,8 @@ class Ids:
         """The index of each id, or NO_ID. 7, 7.0 and "7" find the same one."""
         if not len(ids):
             return np.zeros(0, np.int64)
+        if ids is self.values:
+            return np.arange(len(self))
         if len(ids) < _MANY or ids.dtype != self.values.dtype:
             return self._look_up(ids)
         found = ids.replace_strict(self.values, np.arange(len(self)), default=NO_ID).to_numpy(writable=True)

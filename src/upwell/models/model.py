@@ -41,8 +41,8 @@ class Model:
     """
 
     def __init__(self, recipe: saving.Recipe, threads: int | None = None) -> None:
-        events, self.method, horizon, lesson, self.reason, self._chosen_at = recipe
-        self._horizon, self.threads = self.method.own_horizon() or horizon, thread_count(threads)
+        events, self.method, self._horizon, lesson, self.reason, self._chosen_at = recipe
+        self.threads = thread_count(threads)
         self._fitted = self._fit(events, lesson)
 
     def _fit(self, events: Events, lesson: Lesson | None) -> _Fitted:

@@ -31,6 +31,7 @@ from upwell._kernels.sparse import (
     subset,
     union,
 )
+from upwell._kernels.threads import together
 from upwell._kernels.walk import Targets
 from upwell.data.graph import Graph
 from upwell.models.base import Scorer, Shares, TrendMethod
@@ -56,6 +57,7 @@ class Timely(TrendMethod):
     user: float = Field(default=1.0, ge=-1, le=2, description="the penalty on a busy user between two items")
 
     def scorer(self, graph: Graph, demand: Demand, threads: int) -> Scorer:
+        together(threads, lambda: demand.forecast, lambda: (demand.order, graph.by_item))
         return _TimelyScorer(self, graph, demand)
 
 

@@ -20,8 +20,8 @@ from upwell.data.reading import Source, read, read_further
 from upwell.data.times import duration
 from upwell.errors import InputError, counted
 from upwell.models.base import Method
-from upwell.models.boundary import SomeIds, eligible_items, lists_table
-from upwell.models.lists import Lists, check_size
+from upwell.models.boundary import SomeIds, eligible_items
+from upwell.models.lists import check_size
 from upwell.models.model import Model
 from upwell.models.saving import Recipe
 from upwell.refresh.policies import Policy
@@ -67,44 +67,50 @@ def refresh_store(
         old = folder.open()
         settings = old.settings.changed(**given.model_dump(exclude_unset=True)) if old else given
         model, anew = _model(old, source, method, horizon, seed, threads, options)
-        events, lister = model.events, model.lister.dialled(settings.novelty)
-        if schedule.max_age and not events.period:
-            raise InputError(f"{events.account.source} has no times, which --max-age needs.")
-        if settings.rerank and lister.scorer.trend is None:
-            raise InputError(f"--rerank follows the trend, and {model.method.name} has none. Use timely.")
-        eligible = eligible_items(events.items, only, exclude)
-        moment = Moment(events, lister.demand, settings.repeats, lister.scorer.trend, settings.rerank, eligible)
-        check_size(len(events.users), min(settings.k, len(events.items)))
-
-        shelf = (
-            old.shelf.moved(old.recipe.events, events) if old else Shelf.empty(len(events.users), len(events.items), 0)
+        state, dirty = _advanced(
+            old, model, settings, schedule, eligible_items(model.events.items, only, exclude), anew
         )
-        before, undelivered = shelf.lists.entries[:, : old.settings.k if old else 0].copy(), shelf.sizes == 0
-        if old:
-            undelivered[events.users.find(old.recipe.events.users.at(np.flatnonzero(old.undelivered)))] = True
-        depth = min(depth_for(settings.k), len(events.items))
-        if anew or depth != shelf.lists.entries.shape[1] or (old and _differ(old.settings, settings)):
-            shelf = Shelf.empty(len(events.users), len(events.items), depth)
-        new, due = int((shelf.sizes == 0).sum()), np.flatnonzero(shelf.due(moment, schedule))
-        shelf.renew(moment, due, lister.top(lister.of_users(due, settings.repeats), eligible, depth, model.threads))
-        shown = shelf.lists.part(np.s_[:, : settings.k])
-        changed = _changed(before, shown.entries)
-
-        undelivered |= changed
-        if not old or len(due) or changed.any() or len(events) > len(old.recipe.events) or settings != old.settings:
-            folder.commit(State(model.recipe, settings, shelf, undelivered), _table(events, shown))
+        if dirty:
+            folder.commit(state, model.threads)
         elif not folder.is_published():
-            folder.publish(_table(events, shown))
-        users = np.flatnonzero(undelivered | bool(everything))
-        progress.note(
-            f"Of {counted(len(events.users), 'list')}: {new:,} new, {len(due) - new:,} recomputed, "
-            f"{int(changed.sum() - changed[due].sum()):,} patched. {len(users):,} to deliver."
-        )
+            folder.publish(state)
         as_pandas = source.from_pandas if isinstance(source, Events) else is_pandas(source)
-        changes = handed_back(_changes(events, shown, users), as_pandas)
+        changes = handed_back(_changes(state, np.flatnonzero(state.undelivered | bool(everything))), as_pandas)
         if deliver is None or deliver(changes) is not False:
             folder.mark_delivered()
         return changes
+
+
+def _advanced(
+    old: State | None, model: Model, settings: Settings, schedule: Schedule, eligible: Flags | None, anew: bool
+) -> tuple[State, bool]:
+    """The store's next state, and whether it differs from the last."""
+    events, lister = model.events, model.lister.dialled(settings.novelty)
+    if schedule.max_age and not events.period:
+        raise InputError(f"{events.account.source} has no times, which --max-age needs.")
+    if settings.rerank and lister.scorer.trend is None:
+        raise InputError(f"--rerank follows the trend, and {model.method.name} has none. Use timely.")
+    moment = Moment(events, lister.demand, settings.repeats, lister.scorer.trend, settings.rerank, eligible)
+    users, items, depth = len(events.users), len(events.items), depth_for(settings.k)
+    check_size(users, depth)
+
+    shelf = old.shelf.moved(old.recipe.events, events) if old else Shelf.empty(users, items, 0)
+    before, undelivered = shelf.lists.entries[:, : old.settings.k if old else 0].copy(), shelf.sizes == 0
+    if old:
+        undelivered[events.users.find(old.recipe.events.users.at(np.flatnonzero(old.undelivered)))] = True
+    if anew or (old and _differ(old.settings, settings)):
+        shelf = Shelf.empty(users, items, depth)
+    refiltered = shelf.filter_by(moment)
+    new, due = int((shelf.sizes == 0).sum()), np.flatnonzero(shelf.due(moment, schedule))
+    shelf.renew(moment, due, lister.top(lister.of_users(due, settings.repeats), eligible, depth, model.threads))
+    changed = _changed(before, shelf.lists.entries[:, : settings.k])
+    state = State(model.recipe, settings, shelf, undelivered | changed)
+    progress.note(
+        f"Of {counted(users, 'list')}: {new:,} new, {len(due) - new:,} recomputed, "
+        f"{int(changed.sum() - changed[due].sum()):,} patched. {int(state.undelivered.sum()):,} to deliver."
+    )
+    same = old and (len(events), settings) == (len(old.recipe.events), old.settings)
+    return state, not same or refiltered or bool(len(due) or changed.any())
 
 
 def _model(
@@ -152,12 +158,7 @@ def _changed(before: Indices, after: Indices) -> Flags:
     return np.asarray(np.any([part.any(axis=1) for part in differences], axis=0))
 
 
-def _table(events: Events, lists: Lists, users: Indices | None = None) -> pl.DataFrame:
-    owners = events.users.values if users is None else events.users.at(users)
-    return lists_table(lists, owners.alias("user_id"), events.items.values.alias("item_id"))
-
-
-def _changes(events: Events, lists: Lists, users: Indices) -> pl.DataFrame:
+def _changes(state: State, users: Indices) -> pl.DataFrame:
     """A list that is now empty has one row, with only its user, so that whoever holds it can clear it."""
-    emptied = events.users.at(users[lists.entries[users, 0] < 0]).to_frame("user_id")
-    return pl.concat([_table(events, lists.part(users), users), emptied], how="diagonal")
+    emptied = state.recipe.events.users.at(users[state.shelf.lists.entries[users, 0] < 0])
+    return pl.concat([state.table(users), emptied.to_frame("user_id")], how="diagonal")

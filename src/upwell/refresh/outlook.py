@@ -12,7 +12,7 @@ from upwell.trends.demand import Demand
 _MEMORY = 8.0  # horizons after which a link counts half
 _VISITS_A_HORIZON, _MOST_VISITS = 8, 1 << 16
 _LEAST_RATE = 0.05  # anyone may come back
-_LAGS = np.append(0, 2.0 ** np.arange(-3, 5))  # in horizons
+_LAGS = np.append(0, 2.0 ** np.arange(-3, 4))  # in horizons
 _TREND_HALF_LIFE = 0.25
 _SLOW_DRIFT = 0.005  # a horizon: other people's links age a list even where no trend moves
 _OWN_WEIGHT = 0.2
@@ -28,9 +28,9 @@ class Outlook:
     def _lately(self) -> tuple[Doubles, Doubles]:
         """By user, their links fading with age, and the same with those made in one visit marked down."""
         links, ages = self.demand.graph.links, self.demand.latest_ages
-        faded = 1 / (1 + ages / _MEMORY)
-        together = alike_in_row(links, (ages * _VISITS_A_HORIZON).clip(max=_MOST_VISITS).astype(np.uint32))
-        return row_totals(links, faded), row_totals(links, faded / np.sqrt(np.sqrt(together)))
+        faded, rough = _MEMORY / (_MEMORY + ages), ages.astype(np.float32)
+        together = alike_in_row(links, (rough * _VISITS_A_HORIZON).clip(max=_MOST_VISITS).astype(np.uint32))
+        return row_totals(links, faded), row_totals(links, faded / np.sqrt(np.sqrt(together, dtype=np.float32)))
 
     @property
     def rates(self) -> Doubles:
@@ -43,9 +43,11 @@ class Outlook:
         graph, ages = self.demand.graph, self.demand.ages
         if not self.demand.timed:
             return np.zeros(len(_LAGS))
-        step = np.searchsorted(_LAGS, ages, side="right") - 1
-        faded = np.exp2(((_LAGS[step] - ages) / _TREND_HALF_LIFE).clip(-60))
-        sums = np.bincount(step * graph.n_items + graph.links.columns, faded, len(_LAGS) * graph.n_items)
+        lately = ages < _LAGS[-1] + 1
+        ages, items = ages[lately], graph.links.columns[lately]
+        step = (np.frexp(ages / _LAGS[1])[1] * (ages > 0)).clip(0, len(_LAGS) - 1).astype(np.intp)  # lags double
+        faded = np.exp2((_LAGS[step] - ages) / _TREND_HALF_LIFE)
+        sums = np.bincount(step * graph.n_items + items, faded, len(_LAGS) * graph.n_items)
         counts = sums.astype(np.float64).reshape(len(_LAGS), -1)
         for lag in reversed(range(len(_LAGS) - 1)):
             counts[lag] += counts[lag + 1] * np.exp2((_LAGS[lag] - _LAGS[lag + 1]) / _TREND_HALF_LIFE)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -66,12 +67,13 @@ class Shelf:
     sizes: Indices  # the events that the log then had, or 0 where there is no list yet
     counts: Indices  # the events that its user then had
     trend: Doubles  # by item, at the last run
+    eligible: Flags  # likewise
 
     @staticmethod
     def empty(users: int, items: int, depth: int) -> "Shelf":
         shape, (times, sizes, counts) = (users, depth), np.zeros((3, users), np.int64)
-        lists = Lists(np.full(shape, -1), np.zeros(shape, np.float32), np.zeros(shape, np.bool_))
-        return Shelf(lists, times, sizes, counts, np.zeros(items))
+        lists = Lists(np.full(shape, -1, np.int32), np.zeros(shape, np.float32), np.zeros(shape, np.bool_))
+        return Shelf(lists, times, sizes, counts, np.zeros(items), np.ones(items, np.bool_))
 
     def moved(self, old: Events, new: Events) -> "Shelf":
         """Under the ids of a log that has grown."""
@@ -79,15 +81,25 @@ class Shelf:
             return self
         users, items = new.users.find(old.users.values), new.items.find(old.items.values)
         other = Shelf.empty(len(new.users), len(new.items), self.lists.entries.shape[1])
-        other.put(users, self.lists._replace(entries=np.append(items, -1)[self.lists.entries]))
+        renumbered = not np.array_equal(items, np.arange(len(items)))
+        numbers: Any = np.append(items, -1).astype(np.int32)
+        entries = numbers.take(self.lists.entries) if renumbered else self.lists.entries
+        other.put(users, self.lists._replace(entries=entries))
         other.times[users], other.sizes[users], other.counts[users] = self.times, self.sizes, self.counts
-        other.trend[items] = self.trend
+        other.trend[items], other.eligible[items] = self.trend, self.eligible
         return other
 
-    def put(self, users: Indices, lists: Lists) -> None:
+    def put(self, users: Indices | slice, lists: Lists) -> None:
         (entries, scores, personal), width = self.lists, lists.entries.shape[1]
         entries[users, :width], scores[users, :width], personal[users, :width] = lists
         entries[users, width:], scores[users, width:], personal[users, width:] = -1, 0, False
+
+    def filter_by(self, moment: Moment) -> bool:
+        """Take on the moment's filter. Returns whether it is another, which leaves no list up to date."""
+        eligible = np.ones(len(self.eligible), np.bool_) if moment.eligible is None else moment.eligible
+        if differs := not np.array_equal(eligible, self.eligible):
+            self.eligible, self.sizes = eligible, self.sizes.clip(max=len(moment.events) - 1)
+        return differs
 
     def due(self, moment: Moment, schedule: Schedule) -> Flags:
         """Whose lists to make: all new users', and those that the budget reaches. It is spent once on each log."""
@@ -104,7 +116,7 @@ class Shelf:
 
     def renew(self, moment: Moment, users: Indices, lists: Lists) -> None:
         """Take in these users' new lists, and keep everyone else's valid."""
-        drop_closed(*self.lists, moment.queries, _all_unless(moment.eligible, len(self.trend)))
+        drop_closed(*self.lists, moment.queries, self.eligible, moment.counts > self.counts)
         if moment.trend is not None:
             if moment.rerank and not np.array_equal(moment.trend, self.trend):
                 self._rerank(moment, moment.trend)
@@ -118,14 +130,10 @@ class Shelf:
         (entries, scores, personal), order = self.lists, moment.demand.graph.item_order
         moves = np.divide(now, self.trend, out=np.zeros(len(now)), where=self.trend > 0).clip(max=1e9)
         held = Ranked(np.where(personal, entries, -1), (scores * moves[entries]).astype(np.float32))
-        bias = now * _all_unless(moment.eligible, len(now))
+        bias = now * self.eligible
         queries = moment.queries._replace(settled=empty_rows(len(entries)))
         best = new_best(len(entries), entries.shape[1], precedence_of(order))
         tastes = np.where(queries.profile.lengths > 0, _UNKNOWN_TASTE, 0)
         trend.join(held, queries, tastes, bias, np.argsort(-bias), np.zeros(len(now), np.bool_), best)
         entries, scores = ranked(best, order)
-        self.lists = Lists(entries, scores, entries >= 0)
-
-
-def _all_unless(eligible: Flags | None, items: int) -> Flags:
-    return np.ones(items, np.bool_) if eligible is None else eligible
+        self.put(slice(None), Lists(entries, scores, entries >= 0))

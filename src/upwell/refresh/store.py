@@ -8,7 +8,7 @@ import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -16,11 +16,13 @@ from filelock import FileLock, Timeout
 from pydantic import Field
 
 from upwell import storage
-from upwell._kernels.sparse import Flags
+from upwell._kernels.sparse import Flags, Indices
+from upwell._kernels.threads import together
 from upwell.data.writing import write_parquet
 from upwell.declared import Declared
 from upwell.errors import InputError
 from upwell.models import saving
+from upwell.models.boundary import lists_table
 from upwell.models.lists import Lists
 from upwell.refresh.shelf import Shelf
 
@@ -28,7 +30,7 @@ FORMAT_VERSION = 1
 LISTS, STATE, _LOCK, _UNDELIVERED = "lists.parquet", "state.upwell", "lock", "undelivered-"
 
 _KIND = "refresh store"
-_BY_USER = ("times", "sizes", "counts")
+_BY_USER, _BY_ITEM = ("times", "sizes", "counts"), ("trend", "eligible")
 
 
 class Settings(Declared):
@@ -49,6 +51,12 @@ class State(NamedTuple):
     settings: Settings
     shelf: Shelf
     undelivered: Flags  # by user
+
+    def table(self, users: Indices | None = None) -> pl.DataFrame:
+        """As from `recommend`, for some users or all."""
+        events, shown = self.recipe.events, self.shelf.lists.part(np.s_[:, : self.settings.k])
+        owners, shown = (events.users.values, shown) if users is None else (events.users.at(users), shown.part(users))
+        return lists_table(shown, owners.alias("user_id"), events.items.values.alias("item_id"))
 
 
 class Store:
@@ -84,9 +92,9 @@ class Store:
             entries, scores, personal = (own[name].reshape(users, content["depth"]) for name in Lists._fields)
             if not -1 <= entries.min() <= entries.max() < items:
                 raise ValueError("the lists do not fit the ids")
-            lists = Lists(entries.astype(np.int64), scores.view(np.float32), personal.view(np.bool_))
+            lists = Lists(entries.astype(np.int32, copy=False), scores.view(np.float32), personal.view(np.bool_))
             shelf = Shelf(
-                lists, trend=own["trend"].reshape(items), **{name: own[name].reshape(users) for name in _BY_USER}
+                lists, **{name: own[name].reshape(users if name in _BY_USER else items) for name in _BY_USER + _BY_ITEM}
             )
             undelivered = own["undelivered"].reshape(users) & self._marker.exists()
             return State(recipe, Settings(**content["settings"]), shelf, undelivered)
@@ -95,30 +103,31 @@ class Store:
     def _marker(self) -> Path:
         return self.folder / f"{_UNDELIVERED}{self._run}"
 
-    def commit(self, state: State, table: pl.DataFrame) -> None:
+    def commit(self, state: State, threads: int) -> None:
         """Both files are written out before either is replaced, so a full disk changes nothing."""
         self._run, shelf = secrets.token_hex(8), state.shelf
         model, arrays = saving.packed(state.recipe)
-        own: dict[str, Any] = shelf.lists._replace(entries=shelf.lists.entries.astype(np.int32))._asdict()
-        own |= {name: getattr(shelf, name) for name in (*_BY_USER, "trend")} | {"undelivered": state.undelivered}
+        own: dict[str, Any] = shelf.lists._asdict()
+        own |= {name: getattr(shelf, name) for name in _BY_USER + _BY_ITEM} | {"undelivered": state.undelivered}
         arrays |= {f"shelf/{name}": array.reshape(-1) for name, array in own.items()}
         depth = shelf.lists.entries.shape[1]
         content = {"run": self._run, "settings": state.settings.model_dump(), "depth": depth, "model": model}
         with storage.replacing(self._marker):
             pass
-        with self._publishing(table):
-            storage.write(self.folder / STATE, _KIND, FORMAT_VERSION, content, arrays)
+        with storage.replacing(self.folder / LISTS) as lists, storage.replacing(self.folder / STATE) as file:
+            together(
+                threads,
+                lambda: storage.write_into(file, _KIND, FORMAT_VERSION, content, arrays),
+                lambda: self._write_lists(state, lists),
+            )
 
-    @contextmanager
-    def _publishing(self, table: pl.DataFrame) -> Iterator[None]:
+    def _write_lists(self, state: State, file: IO[bytes]) -> None:
+        write_parquet(state.table(), file, {"upwell.format_version": str(FORMAT_VERSION), "upwell.run": self._run})
+        storage.settle(file)
+
+    def publish(self, state: State) -> None:
         with storage.replacing(self.folder / LISTS) as file:
-            write_parquet(table, file, {"upwell.format_version": str(FORMAT_VERSION), "upwell.run": self._run})
-            storage.settle(file)
-            yield
-
-    def publish(self, table: pl.DataFrame) -> None:
-        with self._publishing(table):
-            pass
+            self._write_lists(state, file)
 
     def is_published(self) -> bool:
         try:

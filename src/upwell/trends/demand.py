@@ -50,11 +50,12 @@ class Clock:
     """Ages in horizons. A lull in the whole log is cut short, so that a closure or a late event wipes out no trend."""
 
     def __init__(self, times: Times, horizon: int) -> None:
-        times = np.sort(times[times != NO_TIME])
+        times = np.sort(times)
+        times = times[np.searchsorted(times, NO_TIME, side="right") :]
         gaps = np.diff(times)
-        longest = int(
-            max(_LONGEST_LULL * horizon, np.quantile(gaps[gaps > 0], 0.5, method="lower") if gaps.any() else 0)
-        )
+        longest = int(_LONGEST_LULL * horizon)
+        if gaps.max(initial=0) > longest:
+            longest = max(longest, int(np.quantile(gaps[gaps > 0], 0.5, method="lower")))
         self.now, self.horizon = int(times[-1]) if len(times) else 0, horizon
         self._lull_ends = times[1:][gaps > longest]
         self._cut_since = np.append((gaps[gaps > longest] - longest)[::-1].cumsum()[::-1], 0)
@@ -68,7 +69,10 @@ class Clock:
 
     def ages(self, times: Times) -> Doubles:
         """An unknown time, or one after now, counts as now."""
-        return np.where(times == NO_TIME, 0, self.now - self.closed(times).clip(max=self.now)) / self.horizon
+        ages = np.subtract(float(self.now), self.closed(times), dtype=np.float64)
+        ages[(times == NO_TIME) | (ages < 0)] = 0
+        ages /= self.horizon
+        return ages
 
 
 class Demand:
@@ -81,7 +85,7 @@ class Demand:
 
     def _is_fresh(self, lesson: Lesson) -> bool:
         moved = abs(self.clock.now - lesson.now) / self.horizon, abs(len(self.graph.links.columns) / lesson.links - 1)
-        return max(*moved, self.recent[lesson.shares[0] == 0].sum()) < RELEARN_AFTER
+        return max(moved) < RELEARN_AFTER and self.recent[lesson.shares[0] == 0].sum() < RELEARN_AFTER
 
     @cached_property
     def clock(self) -> Clock:
