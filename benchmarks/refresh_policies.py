@@ -35,9 +35,8 @@ def describe(name, report, panel):
         for budget in BUDGETS
         for other in ("uniform", "degree")
     )
-    print(
-        f"\nAlways-fresh has {auto['hit_rate'][-1]:.3f}. auto matches uniform at 10% with {matched:.1%}: {work:.2f} of its work."
-    )
+    print(f"\nAlways-fresh has {auto['hit_rate'][-1]:.3f}.")
+    print(f"auto matches uniform at 10% with {matched:.1%}, which is {work:.2f} of its work.")
     print("auto's worst gap:", gaps.sort("high").select("method", "baseline", "difference", "low", "high").row(0))
     print(
         "auto at 5%, lists a day:",

@@ -7,6 +7,7 @@ from upwell import progress
 from upwell._kernels.threads import thread_count
 from upwell.arguments import whole_number
 from upwell.choosing import choose
+from upwell.data.events import Events
 from upwell.data.reading import Source, read
 from upwell.data.times import duration
 from upwell.declared import split_spec
@@ -49,19 +50,24 @@ def fit(
     With "auto", the model's `method` says what was chosen, and its `reason` why. `seed` picks the samples for that.
     `horizon`, such as "7d", is how far ahead the trend looks. `threads` defaults to every core.
     """
-    chosen, reason, ahead = method_for(method), None, None if horizon is None else duration(horizon)
-    if chosen and (own := options.keys() & type(chosen).model_fields.keys()):
-        raise InputError(f"A method's parameters go in its text, as in '{chosen.name}:{min(own)}={options[min(own)]}'.")
-    if chosen and ahead and chosen.own_horizon() not in (None, ahead):
-        raise InputError(f"{chosen} has a horizon already, and --horizon differs. Give one of them.")
+    named, ahead = method_for(method), None if horizon is None else duration(horizon)
+    if named and (own := options.keys() & type(named).model_fields.keys()):
+        raise InputError(f"A method's parameters go in its text, as in '{named.name}:{min(own)}={options[min(own)]}'.")
+    if named and ahead and named.own_horizon() not in (None, ahead):
+        raise InputError(f"{named} has a horizon already, and --horizon differs. Give one of them.")
     events, seed = read(source, **options), whole_number("seed", seed, 0)
-    if chosen is None:
+    if named is None:
         events.check_users()
-        chosen, reason = choose(events, ahead or events.usual_horizon, True, seed, thread_count(threads))
-        progress.note(f"Chose --method {chosen}\n  {reason}")
-    elif isinstance(chosen, TrendMethod) and not events.period:
-        progress.note(f"The log has no times, so {chosen.name} takes all-time popularity for the trend.")
-    return Model(Recipe(events, chosen, ahead, None, reason, len(events) if reason else 0), threads)
+        return Model(chosen(events, ahead, seed, thread_count(threads)), threads)
+    if isinstance(named, TrendMethod) and not events.period:
+        progress.note(f"The log has no times, so {named.name} takes all-time popularity for the trend.")
+    return Model(Recipe(events, named, ahead), threads)
+
+
+def chosen(events: Events, horizon: int | None, seed: int, threads: int) -> Recipe:
+    method, reason = choose(events, horizon or events.usual_horizon, True, seed, threads)
+    progress.note(f"Chose --method {method}\n  {reason}")
+    return Recipe(events, method, horizon, None, reason, len(events))
 
 
 def outgrown(recipe: Recipe) -> bool:

@@ -65,10 +65,25 @@ def _settle_names(folder: Path) -> None:
             os.close(descriptor)
 
 
-def sweep(folder: Path) -> None:
-    """Remove the drafts that killed processes left in a folder, which the caller holds the lock of."""
-    for draft in folder.glob(".upwell-*.tmp"):
-        draft.unlink(missing_ok=True)
+@contextmanager
+def locked(folder: Path, holder: str, mode: int = 0o777) -> Iterator[None]:
+    """Make a folder, have it to ourselves, and remove the drafts that a killed process left there."""
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(folder / "lock")
+    try:
+        folder.mkdir(mode, parents=True, exist_ok=True)
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"{folder} is in use by another {holder}. Try again when that has ended.") from None
+    except OSError as error:
+        raise InputError(f"{folder} cannot be used as a folder: {error.strerror}.") from error
+    try:
+        for draft in folder.glob(".upwell-*.tmp"):
+            draft.unlink(missing_ok=True)
+        yield
+    finally:
+        lock.release()
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from numba import types
 from numpy.typing import NDArray
 
 from upwell._kernels.jit import helper, intrinsic
-from upwell._kernels.sparse import Codes, Doubles, Indices, Rows, Singles, empty_rows, row, take, take_values
+from upwell._kernels.sparse import Codes, Doubles, Indices, Rows, Singles, empty_rows, one_row, row, take, take_values
 
 Keys = NDArray[np.int64]
 
@@ -33,6 +33,15 @@ class Queries(NamedTuple):
     lean: Doubles = np.zeros(0)  # by query: how much of each item's bias is added to its score
     settled: Rows = empty_rows(0)  # items whose scores are given, and so not worked out
     settled_scores: Singles = np.zeros(0, np.float32)
+
+    def one(self, query: int) -> "Queries":
+        """As `take` for a single query, without copying."""
+        (profile, entries), (barred, _) = one_row(self.profile, query), one_row(self.barred, query)
+        plain = profile, self.weights[entries], barred, self.repeats
+        if not len(self.lean):
+            return Queries(*plain)
+        settled, places = one_row(self.settled, query)
+        return Queries(*plain, self.lean[query : query + 1], settled, self.settled_scores[places])
 
     def take(self, chosen: Indices) -> "Queries":
         """The chosen queries, where -1 gives an empty one."""

@@ -11,7 +11,7 @@ from itertools import pairwise
 import numpy as np
 
 from upwell import progress
-from upwell._kernels import batch, tiles, walk
+from upwell._kernels import batch, held, tiles, walk
 from upwell._kernels.best import Best, Queries, Ranked, new_best, precedence_of, ranked
 from upwell._kernels.reduce import row_maxima, row_sums
 from upwell._kernels.sparse import Doubles, Flags, Indices, Rows, Singles
@@ -25,6 +25,7 @@ _DENSE_BUILD_COST = 0.4
 _WALK_TASK_COST = 2e6
 
 _DEGREE_BAND = 4
+_MOST_HELD, _MOST_HELD_STEPS = 5_000, 2e9  # items, which take 10 bytes a pair, and the steps to build W
 
 
 class Diffuser:
@@ -33,6 +34,13 @@ class Diffuser:
     def __init__(self, network: walk.Network, targets: walk.Targets, order: Indices) -> None:
         self.network, self.targets, self.order = network, targets, order
         self.precedence = precedence_of(order)
+        self._held: held.Held | None = None
+
+    def hold(self, always: bool) -> None:
+        """Keep W whole, if it is small and dense enough that a single query gains by that."""
+        size, steps = len(self.order), self._reach.sum()
+        if always or (size <= _MOST_HELD and size**2 <= steps <= _MOST_HELD_STEPS):
+            self._held = held.held(self.network)
 
     def times(self, factors: Doubles) -> "Diffuser":
         """The same, with each item's score multiplied by a factor."""
@@ -52,7 +60,10 @@ class Diffuser:
         targets = self.targets if eligible is None else self.targets.times(eligible)
         best = new_best(queries.profile.height, k, self.precedence)
         if queries.profile.height == 1:
-            walk.walk(self.network, targets, queries, 0, 1, walk.new_scratch(self.network), best)
+            if self._held:
+                held.top(self._held, targets, self.order, queries, np.zeros(len(self.order)), best)
+            else:
+                walk.walk(self.network, targets, queries, 0, 1, walk.new_scratch(self.network), best)
             return ranked(best, self.order)
         items = np.flatnonzero(targets.scale * self.network.by_item.lengths)
         walk_costs, tiled = self._route(queries.profile, items)

@@ -22,15 +22,27 @@ def pairs_of(users: NDArray[np.int32], items: NDArray[np.int32], n_users: int) -
     if len(users) and users[0] >= 0 and _ascending(users, items):  # as from a matrix
         places = np.arange(len(users) + 1, dtype=np.uint32)
         return Pairs(rows_from_pairs(users, items, n_users), places[:-1], places)
-    starts = starts_of(np.bincount(users + np.int32(1), minlength=n_users + 1)[1:])
-    keys, firsts = np.empty(starts[-1], np.int64), np.empty(starts[-1] + 1, np.uint32)
-    _deal(users, items, starts.copy(), keys)
+    starts, keys = _dealt(users, items, n_users)
+    firsts = np.empty(starts[-1] + 1, np.uint32)
     _sort_short_rows(starts, keys)
     for user in np.flatnonzero(np.diff(starts) > _SHORT).tolist():
         keys[starts[user] : starts[user + 1]].sort()
     columns = np.empty(len(keys), np.uint32)
     count = _group(keys, starts, columns, firsts)
     return Pairs(Rows(starts, columns[:count].copy()), keys.astype(np.uint32), firsts[: count + 1].copy())
+
+
+def events_by_user(users: NDArray[np.int32], n_users: int) -> Rows:
+    """A row a user, with the places of their events."""
+    starts, keys = _dealt(users, users, n_users)
+    return Rows(starts, keys.astype(np.uint32))
+
+
+def _dealt(users: NDArray[np.int32], items: NDArray[np.int32], n_users: int) -> tuple[Indices, Indices]:
+    """A row a user, with item << 32 | place for each of their events."""
+    starts = starts_of(np.bincount(users + np.int32(1), minlength=n_users + 1)[1:])
+    _deal(users, items, starts.copy(), keys := np.empty(starts[-1], np.int64))
+    return starts, keys
 
 
 def _ascending(user: NDArray[Any], item: NDArray[Any]) -> bool:

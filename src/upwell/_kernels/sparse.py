@@ -79,6 +79,12 @@ def take(rows: Rows, chosen: Indices) -> Rows:
     return Rows(starts, take_values(rows, rows.columns, chosen, starts[-1]))
 
 
+def one_row(rows: Rows, index: int) -> tuple[Rows, slice]:
+    """A view of one row, and where its entries are."""
+    start, end = rows.starts[index : index + 2].tolist()
+    return Rows(np.array([0, end - start]), rows.columns[start:end]), slice(start, end)
+
+
 def entries_of(rows: Rows, chosen: Indices) -> Indices:
     """Where the entries of `take` come from."""
     starts = starts_of(lengths := _lengths_of(rows, chosen))

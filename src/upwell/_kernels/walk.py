@@ -61,7 +61,7 @@ def column(network: Network, item: int) -> Doubles:
 
 
 @kernel
-def _spread(network: Network, profile: Codes, weights: Singles, scratch: Scratch) -> int:
+def spread(network: Network, profile: Codes, weights: Singles, scratch: Scratch) -> int:
     """Add profile · W to the item sums. Returns how many items it listed, or -1 if it reached too many to list."""
     user_sums, item_sums, users, items = scratch
     reached = 0
@@ -92,7 +92,7 @@ def _spread(network: Network, profile: Codes, weights: Singles, scratch: Scratch
 
 
 @helper
-def _collect(item_sums: Doubles, targets: Targets, item: Any, queries: Queries, query: int, best: Best) -> None:
+def collect(item_sums: Doubles, targets: Targets, item: Any, queries: Queries, query: int, best: Best) -> None:
     total, lean = item_sums[item], lean_of(queries, query)
     score = total * targets.scale[item] + (lean * targets.bias[item] if lean else 0.0)
     item_sums[item] = 0
@@ -107,13 +107,13 @@ def walk(
     """Fill the heaps of the queries from `first` up to `last`. Only the items that one reaches are offered."""
     for query in range(first, last):
         profile = row(queries.profile, query)
-        listed = _spread(network, profile, span(queries.profile, queries.weights, query), scratch)
+        listed = spread(network, profile, span(queries.profile, queries.weights, query), scratch)
         if not queries.repeats:
             for item in profile:
                 scratch.item_sums[item] = 0
         if listed >= 0:
             for item in scratch.items[:listed]:
-                _collect(scratch.item_sums, targets, item, queries, query, best)
+                collect(scratch.item_sums, targets, item, queries, query, best)
         else:
             for item in range(len(targets.scale)):
-                _collect(scratch.item_sums, targets, np.uint32(item), queries, query, best)
+                collect(scratch.item_sums, targets, np.uint32(item), queries, query, best)

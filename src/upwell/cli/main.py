@@ -10,7 +10,7 @@ import typer
 
 import upwell
 from upwell import progress
-from upwell.cli import demo, evaluating, lists, models, refreshing, trends
+from upwell.cli import demo, evaluating, lists, models, refreshing, serving, trends
 from upwell.cli.options import with_common_options
 from upwell.errors import InputError, UpwellWarning
 
@@ -31,8 +31,10 @@ for command in (
     trends.backtest,
     refreshing.refresh,
     refreshing.replay,
+    serving.serve,
 ):
     app.command()(with_common_options(command))
+app.command()(serving.export)
 app.command()(models.methods)
 app.command()(demo.demo)
 

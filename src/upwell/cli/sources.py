@@ -9,7 +9,8 @@ from upwell.auto import AUTO, fit, method_for
 from upwell.cli.options import Common
 from upwell.data.events import Events
 from upwell.data.files import id_list
-from upwell.data.reading import read
+from upwell.data.options import Rules
+from upwell.data.reading import read, read_more, read_options
 from upwell.data.times import duration
 from upwell.models import saving
 from upwell.models.model import Model
@@ -19,10 +20,15 @@ def is_model(sources: Sequence[str]) -> bool:
     return len(sources) == 1 and (sources[0].lower().endswith(".upwell") or storage.is_stored(Path(sources[0])))
 
 
-def _opened(sources: Sequence[str], common: Common) -> tuple[Events, saving.Recipe | None]:
+def opened(sources: Sequence[str], common: Common, may_be_empty: bool = False) -> tuple[Events, saving.Recipe | None]:
     if not is_model(sources):
-        events = read(sources, **common.reading)
-        progress.note(repr(events))
+        events = (
+            read_more(sources, read_options(common.reading), Rules())
+            if may_be_empty
+            else read(sources, **common.reading)
+        )
+        if sources:
+            progress.note(repr(events))
         return events, None
     saved = saving.restore(Path(sources[0]))
     options = {name: value for name, value in common.reading.items() if name != "encoding"}
@@ -32,7 +38,7 @@ def _opened(sources: Sequence[str], common: Common) -> tuple[Events, saving.Reci
 
 def open_events(sources: Sequence[str], common: Common) -> Events:
     """The events of a log, or those that a saved model holds."""
-    return _opened(sources, common)[0]
+    return opened(sources, common)[0]
 
 
 def open_uncut(sources: Sequence[str], common: Common) -> Events:
@@ -46,7 +52,7 @@ def open_model(
     """Fit a log, or open a saved model, which `method` or `horizon` refits."""
     method_for(method or AUTO)  # a mistyped method is refused before any reading
     ahead = None if horizon is None else duration(horizon)
-    events, saved = _opened(sources, common)
+    events, saved = opened(sources, common)
     if saved is None or method:
         model = fit(events, method or AUTO, horizon=horizon, seed=seed, threads=common.threads)
     elif ahead:

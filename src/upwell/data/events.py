@@ -25,7 +25,9 @@ MOST_EVENTS = 2**31 - 1
 # The optional columns, each with what an event from a source without that column holds there.
 ABSENT: dict[str, Any] = {"time": NO_TIME, "rating": np.nan, "quantity": 1.0, "weight": 1.0}
 
-_SCALE_TOPS = (1, 5, 10, 100)
+MOST_RATING = 100
+
+_SCALE_TOPS = (1, 5, 10, MOST_RATING)
 _FRINGE, _MOST_BULKS = 0.01, 3
 _COVERED = 0.999
 _MOSTLY, _FEW_RATINGS = 0.8, 20
@@ -52,6 +54,7 @@ class Events:
     rules: Rules = field(default_factory=Rules)
     account: Account = field(default_factory=Account)
     from_pandas: bool = False
+    vetted: bool = False  # whether its times are known to hold no strays
 
     def __len__(self) -> int:
         return len(self.item)
@@ -62,7 +65,8 @@ class Events:
     @cached_property
     def clock(self) -> Times | None:
         """Each event's time, or NO_TIME where it is missing or a stray. None if no event has one."""
-        times = self.time if self.time is None or self.rules.cascades else without_strays(self.time)
+        trusted = self.rules.cascades or self.vetted
+        times = self.time if self.time is None or trusted else without_strays(self.time)
         return times if times is not None and (times != NO_TIME).any() else None
 
     @cached_property

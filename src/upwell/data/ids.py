@@ -52,13 +52,15 @@ class Ids:
         return found
 
     def _look_up(self, ids: pl.Series) -> NDArray[np.int64]:
-        index = self._index
-        keys = (unicodedata.normalize("NFC", str(value)) for value in ids.to_list())
-        return np.array([index[key] if key in index else self._as_whole(key) for key in keys], np.int64)
+        return np.array([self.index_of(value) for value in ids.to_list()], np.int64)
 
-    def _as_whole(self, key: str) -> int:
+    def index_of(self, value: object) -> int:
+        """As `find`, for one id."""
+        index, key = self._index, id_key(value)
+        if key in index:
+            return index[key]
         stem = key.removesuffix(".0")
-        return self._index.get(stem, NO_ID) if stem.lstrip("-").isdecimal() else NO_ID
+        return index.get(stem, NO_ID) if stem.lstrip("-").isdecimal() else NO_ID
 
     def at(self, indices: NDArray[np.integer]) -> pl.Series:
         return picked(self.values, indices)
@@ -75,9 +77,20 @@ class Ids:
         return ids, _mapped(codes, mapping)
 
 
+def id_key(value: object) -> str:
+    """The same text for each way of giving one id."""
+    return unicodedata.normalize("NFC", str(value))
+
+
 def picked(values: pl.Series, indices: NDArray[Any]) -> pl.Series:
     """As `gather`, at a fraction of its cost."""
     return values[pl.Series(indices.astype(np.uint32, copy=False))]
+
+
+def with_item_ids(table: pl.DataFrame, items: Ids) -> pl.DataFrame:
+    """The table with `item_id` in place of its first column, `item`, which holds indices or NO_ID."""
+    ids = items.values.gather(table["item"].replace(NO_ID, None)).alias("item_id")
+    return table.drop("item").insert_column(0, ids)
 
 
 def alike(parts: Sequence[pl.Series]) -> list[pl.Series]:

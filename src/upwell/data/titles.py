@@ -57,12 +57,12 @@ class Titles:
         """The table with a title after each column of item ids."""
         for name in [name for name in table.columns if name.endswith("item_id")]:
             items = table[name].unique().drop_nulls()
-            column = table[name].replace_strict(items, self._of(items), default=None, return_dtype=pl.String)
+            column = table[name].replace_strict(items, self.of(items), default=None, return_dtype=pl.String)
             place = table.columns.index(name) + 1
             table = table.clone().insert_column(place, column.alias(name.replace("item_id", "title")))
         return table
 
-    def _of(self, items: pl.Series) -> pl.Series:
+    def of(self, items: pl.Series) -> pl.Series:
         trials = [(column.ids.find(items), column.codes) for column in self.id_columns]
         found, codes = max(trials, key=lambda trial: np.count_nonzero(trial[0] != NO_ID))
         if len(items) and (found == NO_ID).all():

@@ -43,6 +43,10 @@ class Scorer(ABC):
         """What ranks the items that go with an item."""
         return self
 
+    def hold(self, always: bool = False) -> None:
+        """Spend time and memory now, where that makes single queries faster. It changes no list."""
+        return
+
     @abstractmethod
     def scores(self, queries: Queries) -> Singles:
         """Every item's score, a row for each of a few queries."""

@@ -7,11 +7,12 @@ from collections.abc import Iterable
 import numpy as np
 import polars as pl
 
+from upwell._kernels.best import Queries
 from upwell._kernels.sparse import Flags, Indices
 from upwell.data.files import id_list
 from upwell.data.ids import NO_ID, Ids, alike, asked_ids, picked
 from upwell.errors import InputError, UpwellWarning, counted, listed, quoted
-from upwell.models.lists import Lists
+from upwell.models.lists import Lister, Lists
 
 Id = str | int
 SomeIds = Iterable[Id] | Id | os.PathLike[str]
@@ -83,3 +84,26 @@ def lists_table(lists: Lists, owners: pl.Series | None, entries: pl.Series) -> p
     if owners is not None:
         columns.insert(0, picked(owners, np.repeat(np.arange(count, dtype=np.uint32), k)[kept]))
     return pl.DataFrame(columns)
+
+
+def explanation(lister: Lister, queries: Queries, own: int, item: int, named: Flags | None = None) -> pl.DataFrame:
+    """The parts of one query's score, as `item, rank, score, source`. `own` is its user as an item, in a network.
+
+    A part that is owed to no history item, or to those that may not be `named`, has the item -1.
+    """
+    history, shared = lister.scorer.shares(queries, item)
+    items = queries.profile.columns.astype(np.int64)
+    is_own = items == own
+    unnamed = ~is_own & (False if named is None else ~named[items])
+    others = {**(shared if len(history) else {}), "contacts": history[is_own], "hidden": history[unnamed]}
+    items, history = items[~(is_own | unnamed)], history[~(is_own | unnamed)]
+    table = pl.DataFrame(
+        {
+            "item": np.append(items, [NO_ID] * len(others)),
+            "score": np.append(history, [part.sum() for part in others.values()]).astype(np.float32),
+            "source": ["history"] * len(items) + list(others),
+            "degree": np.append(lister.graph.item_degrees[items], [0] * len(others)),
+        }
+    )
+    table = table.filter(pl.col("score") != 0).sort("score", "degree", descending=True, maintain_order=True)
+    return table.select("item", pl.int_range(1, pl.len() + 1).alias("rank"), "score", "source")

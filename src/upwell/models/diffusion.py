@@ -59,6 +59,9 @@ class DiffusionScorer(Scorer):
         reach = max((1 - self.exponents.target) / 2, _LEAST_DIAL)
         return self.times(inverse_power(self.diffuser.network.by_item.lengths, novelty * reach))
 
+    def hold(self, always: bool = False) -> None:
+        self.diffuser.hold(always)
+
     def sent(self, queries: Queries) -> Queries:
         """The queries with the weights that enter the graph, where zero switches an entry off."""
         return queries

@@ -72,6 +72,10 @@ class Lister:
         """-1 is an unknown user, and None is all of them."""
         return _for_people(self.scorer.of_users(self.graph, users, repeats), self.graph, users)
 
+    def of_graph(self, graph: Graph, repeats: bool) -> Queries:
+        """For the users of another graph with the same items, such as one user with their newest links."""
+        return _for_people(self.scorer.of_users(graph, None, repeats), graph, None)
+
     def top(self, queries: Queries, eligible: Flags | None, k: int, threads: int) -> Lists:
         candidates = self.graph.n_items if eligible is None else np.count_nonzero(eligible)
         k = max(1, min(checked_length(k), int(candidates)))

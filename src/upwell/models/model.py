@@ -14,11 +14,21 @@ from upwell.data.events import Events
 from upwell.data.files import PathLike
 from upwell.data.frames import Table, handed_back
 from upwell.data.graph import Graph
-from upwell.data.ids import NO_ID
+from upwell.data.ids import NO_ID, with_item_ids
 from upwell.data.reading import Source, read_further
 from upwell.errors import counted
 from upwell.models import saving
-from upwell.models.boundary import Id, SomeIds, eligible_items, found, known_ids, lists_table, one_id, warn_unknown
+from upwell.models.boundary import (
+    Id,
+    SomeIds,
+    eligible_items,
+    explanation,
+    found,
+    known_ids,
+    lists_table,
+    one_id,
+    warn_unknown,
+)
 from upwell.models.lists import Lister, Lists, without_themselves
 from upwell.trends.demand import Demand, Lesson
 
@@ -155,21 +165,9 @@ class Model:
         events, lister = self._dialled(novelty)
         index = one_id(events.users, user, "user")
         queries = lister.of_users(np.array([index]), repeats=True)
-        history, others = lister.scorer.shares(queries, one_id(events.items, item, "item"))
-        items, others = queries.profile.columns, others if len(history) else {}
-        own = items == (NO_ID if lister.graph.own_items is None else lister.graph.own_items[index])
-        others = {**others, "contacts": history[own]}
-        table = pl.DataFrame(
-            {
-                "item_id": events.items.at(items[~own]).extend_constant(None, len(others)),
-                "score": np.append(history[~own], [part.sum() for part in others.values()]).astype(np.float32),
-                "source": ["history"] * int((~own).sum()) + list(others),
-                "degree": np.append(lister.graph.item_degrees[items[~own]], [0] * len(others)),
-            }
-        )
-        table = table.filter(pl.col("score") != 0).sort("score", "degree", descending=True, maintain_order=True)
-        ranks = pl.int_range(1, pl.len() + 1).alias("rank")
-        return handed_back(table.select("item_id", ranks, "score", "source"), events.from_pandas)
+        own = NO_ID if lister.graph.own_items is None else lister.graph.own_items[index]
+        parts = explanation(lister, queries, own, one_id(events.items, item, "item"))
+        return handed_back(with_item_ids(parts, events.items), events.from_pandas)
 
     def read(self, source: Source, **options: Any) -> Events:
         """Read more events by the rules of this model's log, as `update` does, without taking them in."""

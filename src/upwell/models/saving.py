@@ -51,14 +51,15 @@ class Recipe(NamedTuple):
     chosen_at: int = 0  # the events that the log then had
 
     def extended(self, later: Events) -> "Recipe":
-        if not len(later):
-            return self
-        whole, lesson = self.events.extended(later), self.lesson
-        if lesson:
-            shares = np.zeros((len(lesson.shares), len(whole.items)))
-            shares[:, whole.items.find(self.events.items.values)] = lesson.shares
-            lesson = lesson._replace(shares=shares)
-        return self._replace(events=whole, lesson=lesson)
+        return self.on(self.events.extended(later)) if len(later) else self
+
+    def on(self, events: Events) -> "Recipe":
+        """For a log that has gained or lost some events."""
+        if lesson := self.lesson:
+            shares = np.zeros((len(lesson.shares), len(events.items) + 1))
+            shares[:, events.items.find(self.events.items.values)] = lesson.shares
+            lesson = lesson._replace(shares=shares[:, :-1])
+        return self._replace(events=events, lesson=lesson)
 
 
 def save(path: Path, recipe: Recipe) -> None:

@@ -130,6 +130,9 @@ class _TimelyScorer(Scorer):
         scores = scores * self.factors[settled.columns] * (self.bias[settled.columns] > 0)
         return Queries(profile, sent, queries.barred, queries.repeats, lean, settled, scores.astype(np.float32))
 
+    def hold(self, always: bool = False) -> None:
+        self.diffuser.hold(always)
+
     def scores(self, queries: Queries) -> Singles:
         scores = np.maximum(self.diffuser.scores(queries), np.outer(_least(queries), self.bias).astype(np.float32))
         scores[queries.settled.owners, queries.settled.columns] = queries.settled_scores

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from upwell import progress
+from upwell import progress, storage
 from upwell._kernels.sparse import Flags, Indices
 from upwell.auto import AUTO, fit, method_for, outgrown
 from upwell.data.events import Events
@@ -63,7 +63,7 @@ def refresh_store(
     asked: dict[str, Any] = {"k": k, "repeats": repeats, "novelty": novelty, "rerank": rerank}
     given = Settings(**{name: value for name, value in asked.items() if value is not None})
     method_for(method or AUTO)
-    with folder.locked():
+    with storage.locked(folder.folder, "refresh"):
         old = folder.open()
         settings = old.settings.changed(**given.model_dump(exclude_unset=True)) if old else given
         model, anew = _model(old, source, method, horizon, seed, threads, options)

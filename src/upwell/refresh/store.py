@@ -5,14 +5,11 @@ which a later run mends if it is missing or behind. An empty `undelivered-N` sta
 """
 
 import secrets
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 import numpy as np
 import polars as pl
-from filelock import FileLock, Timeout
 from pydantic import Field
 
 from upwell import storage
@@ -27,7 +24,7 @@ from upwell.models.lists import Lists
 from upwell.refresh.shelf import Shelf
 
 FORMAT_VERSION = 1
-LISTS, STATE, _LOCK, _UNDELIVERED = "lists.parquet", "state.upwell", "lock", "undelivered-"
+LISTS, STATE, _UNDELIVERED = "lists.parquet", "state.upwell", "undelivered-"
 
 _KIND = "refresh store"
 _BY_USER, _BY_ITEM = ("times", "sizes", "counts"), ("trend", "eligible")
@@ -62,22 +59,6 @@ class State(NamedTuple):
 class Store:
     def __init__(self, folder: Path) -> None:
         self.folder, self._run = folder, ""
-
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        lock = FileLock(self.folder / _LOCK)
-        try:
-            self.folder.mkdir(parents=True, exist_ok=True)
-            lock.acquire(blocking=False)
-        except Timeout:
-            raise InputError(f"{self.folder} is in use by another refresh. Try again when that has ended.") from None
-        except OSError as error:
-            raise InputError(f"{self.folder} cannot hold a store: {error.strerror}.") from error
-        try:
-            storage.sweep(self.folder)
-            yield
-        finally:
-            lock.release()
 
     def open(self) -> State | None:
         if not (path := self.folder / STATE).exists():

@@ -26,6 +26,7 @@ _NEWCOMER_WEIGHT, _SETTLING_IN = 0.15, 0.25  # a first link's weight, and the ho
 _OUTLIERS = 0.002  # the strongest links set no trend: this share of them count as the next strongest
 _REPEAT_WEIGHT = 0.1  # of a first contact's
 _LONGEST_LULL = 0.5  # horizons
+_CLOSURE = 4  # times as long as the longest lull. Next to nothing is left of such a gap
 _MOST_LINKS = 1_000_000  # to learn from
 _MOST_PERIODS = 1 << 16
 
@@ -58,7 +59,9 @@ class Clock:
             longest = max(longest, int(np.quantile(gaps[gaps > 0], 0.5, method="lower")))
         self.now, self.horizon = int(times[-1]) if len(times) else 0, horizon
         self._lull_ends = times[1:][gaps > longest]
-        self._cut_since = np.append((gaps[gaps > longest] - longest)[::-1].cumsum()[::-1], 0)
+        lulls = gaps[gaps > longest]
+        left = np.where(lulls > _CLOSURE * longest, longest // _CLOSURE**2, longest)
+        self._cut_since = np.append((lulls - left)[::-1].cumsum()[::-1], 0)
 
     def closed(self, times: Times) -> Times:
         """The times, moved towards now by what was cut from the lulls after them."""

@@ -2,24 +2,25 @@
 
 import warnings
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from upwell import progress
-from upwell._kernels.sparse import Doubles, Indices
+from upwell._kernels.sparse import Doubles, Flags, Indices
 from upwell._kernels.threads import thread_count
 from upwell.arguments import checked_length
 from upwell.data.events import Events
 from upwell.data.frames import Table, handed_back
+from upwell.data.ids import with_item_ids
 from upwell.data.reading import Source, read
 from upwell.data.times import spelled, spelled_duration
 from upwell.errors import InputError, UpwellWarning
 from upwell.metrics.trends import top_of
 from upwell.trends.activity import Activity
 from upwell.trends.asking import Length, Setting, forecaster_for
-from upwell.trends.base import Forecaster
+from upwell.trends.base import Forecast, Forecaster
 
 _FADING = 0.8
 _LULL, _LULL_HORIZONS, _LULL_ENTRIES = 0.1, 12, 100
@@ -59,38 +60,62 @@ def trending(
     if forecast.caveat:
         warnings.warn(forecast.caveat, UpwellWarning, stacklevel=2)
     _warn_of_a_lull(past, setting.horizon)
+    table = Prospects(setting, past, forecast).table(k, rising, history)
+    return handed_back(with_item_ids(table, setting.events.items), setting.events.from_pandas)
 
-    lately = past.recent(setting.recent)
-    by_total = np.argsort(-past.totals, kind="stable")[: np.count_nonzero(past.totals)]  # the order that breaks ties
-    on_top, ever_top = top_of(lately[by_total], k), np.arange(len(by_total)) < k
-    places = np.flatnonzero(~on_top) if rising else np.arange(len(by_total))
-    digits, powers = np.frexp(forecast.score[by_total[places]])  # rounded, so that equal scores tie, however small
-    places = places[np.argsort(-np.ldexp(digits.astype(np.float32).astype(np.float64), powers), kind="stable")[:k]]
-    items = by_total[places]
 
-    def column(values: Doubles | None) -> pl.Series:
-        return pl.Series([None] * len(items) if values is None else values[items], dtype=pl.Float64)
+class Prospects(NamedTuple):
+    """A forecast, with what it was made from."""
 
-    # By share, since all items rise and fall with the traffic.
-    outlook = forecast.score if forecast.expected is None else forecast.expected - past.totals * past.cascades
-    fading = outlook[items] * lately.sum() < _FADING * lately[items] * outlook.sum()
-    status = np.where(
-        on_top[places], np.where(fading, "fading", "steady"), np.where(ever_top[places], "returning", "new")
-    )
-    whole = pl.Float64 if setting.count == "quantity" else pl.Int64
-    table = pl.DataFrame(
-        {
-            "item_id": setting.events.items.at(items),
-            "rank": np.arange(1, len(items) + 1),
-            **{name: column(getattr(forecast, name)) for name in ("score", "expected", "low", "high")},
-            "recent": column(lately).cast(whole),
-            "total": column(past.totals).cast(whole),
-            "status": pl.Series(status.tolist(), dtype=pl.String),
-        }
-    )
-    if history:
-        table = table.with_columns(history=pl.Series(_history(past, setting.horizon, items)).cast(pl.List(pl.Float64)))
-    return handed_back(table, setting.events.from_pandas)
+    setting: Setting
+    past: Activity
+    forecast: Forecast
+
+    @staticmethod
+    def of(setting: Setting) -> "Prospects":
+        """By the default forecaster."""
+        past = setting.activity(setting.now)
+        return Prospects(setting, past, forecaster_for("auto", setting).forecast(setting.question(past, 100, 1)))
+
+    def table(self, k: int, rising: bool, history: bool, eligible: Flags | None = None) -> pl.DataFrame:
+        """That of `trending`, with each item's index."""
+        setting, past, forecast = self
+        lately = past.recent(setting.recent)
+        by_total = np.argsort(-past.totals, kind="stable")[
+            : np.count_nonzero(past.totals)
+        ]  # the order that breaks ties
+        on_top, ever_top = top_of(lately[by_total], k), np.arange(len(by_total)) < k
+        places = np.flatnonzero(~on_top) if rising else np.arange(len(by_total))
+        places = places if eligible is None else places[eligible[by_total[places]]]
+        digits, powers = np.frexp(forecast.score[by_total[places]])  # rounded, so that equal scores tie, however small
+        places = places[np.argsort(-np.ldexp(digits.astype(np.float32).astype(np.float64), powers), kind="stable")[:k]]
+        items = by_total[places]
+
+        def column(values: Doubles | None) -> pl.Series:
+            return pl.Series([None] * len(items) if values is None else values[items], dtype=pl.Float64)
+
+        # By share, since all items rise and fall with the traffic.
+        outlook = forecast.score if forecast.expected is None else forecast.expected - past.totals * past.cascades
+        fading = outlook[items] * lately.sum() < _FADING * lately[items] * outlook.sum()
+        status = np.where(
+            on_top[places], np.where(fading, "fading", "steady"), np.where(ever_top[places], "returning", "new")
+        )
+        whole = pl.Float64 if setting.count == "quantity" else pl.Int64
+        table = pl.DataFrame(
+            {
+                "item": items,
+                "rank": np.arange(1, len(items) + 1),
+                **{name: column(getattr(forecast, name)) for name in ("score", "expected", "low", "high")},
+                "recent": column(lately).cast(whole),
+                "total": column(past.totals).cast(whole),
+                "status": pl.Series(status.tolist(), dtype=pl.String),
+            }
+        )
+        if history:
+            table = table.with_columns(
+                history=pl.Series(_history(past, setting.horizon, items)).cast(pl.List(pl.Float64))
+            )
+        return table
 
 
 def _finished(source: Source, setting: Setting, options: dict[str, Any]) -> Activity | None:

@@ -1,0 +1,69 @@
+"""The commands of the server."""
+
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from upwell.cli.options import Common, Horizon, MethodSpec, Output, Seed, TitlesFile
+from upwell.errors import InputError
+
+if TYPE_CHECKING:
+    from upwell.models.saving import Recipe
+    from upwell.server.corpus import Corpus
+
+Folder = Annotated[Path, typer.Option("--data", metavar="FOLDER", help="Where the server keeps what it takes in.")]
+
+_FOLDER = Path("upwell-data")
+
+
+def serve(
+    common: Common,
+    source: Annotated[
+        list[str] | None, typer.Argument(metavar="[SOURCE...]", help="A log or a saved model. Default: start empty.")
+    ] = None,
+    data: Folder = _FOLDER,
+    host: Annotated[
+        str, typer.Option(metavar="ADDRESS", help="Any but loopback needs an API key in UPWELL_API_KEY.")
+    ] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 takes any free one.")] = 8000,
+    method: MethodSpec = None,
+    horizon: Horizon = None,
+    seed: Seed = 0,
+    titles: TitlesFile = None,
+) -> None:
+    """Answer over HTTP, take in events durably, and show a dashboard."""
+    if not all(map(find_spec, ("fastapi", "uvicorn", "prometheus_client"))):
+        raise InputError("The server needs FastAPI and Uvicorn. In upwell's folder, run: pip install '.[serve]'")
+    from upwell._kernels.threads import thread_count
+    from upwell.auto import AUTO, method_for
+    from upwell.cli.sources import opened
+    from upwell.data.times import duration
+    from upwell.data.titles import Titles
+    from upwell.server import running
+    from upwell.server.corpus import Corpus
+
+    named, ahead = method_for(method or AUTO), None if horizon is None else duration(horizon)
+
+    def load() -> "tuple[Corpus, Recipe | None]":
+        events, saved = opened(source or [], common, may_be_empty=True)
+        if len(events):
+            events.check_users()
+        if saved is None or method:
+            return Corpus.of(events, named, ahead, seed), None
+        kept = saved.method.with_horizon(ahead) if ahead else saved.method
+        span = kept.own_horizon() or ahead or saved.horizon
+        return Corpus.of(events, kept, span, seed), None if ahead else saved._replace(horizon=span, chosen_at=0)
+
+    running.serve(
+        load, data, host, port, Titles.read(titles, common.encoding) if titles else None, thread_count(common.threads)
+    )
+
+
+def export(data: Folder = _FOLDER, output: Output = None) -> None:
+    """Write out, as a log, the events that a server has taken in. It may be running."""
+    from upwell.cli.output import Destination
+    from upwell.server.rows import exported
+
+    Destination(output, None, Common(), []).send(exported(data))

@@ -1,0 +1,1 @@
+"""`upwell serve`: live lists over HTTP, with durable intake."""

@@ -1,0 +1,164 @@
+"""The routes under /v1."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Annotated, Any
+
+from fastapi import FastAPI, HTTPException, Query, Response
+from fastapi.exceptions import RequestValidationError
+from pydantic_core import to_json
+
+from upwell._kernels.sparse import Flags
+from upwell.data.events import MOST_RATING
+from upwell.data.ids import NO_ID, id_key
+from upwell.data.times import moment, spelled_duration
+from upwell.server import schemas
+from upwell.server.journal import Row
+from upwell.server.metrics import Metrics
+from upwell.server.service import INTAKE_MINUTES, Service
+from upwell.server.snapshot import Entry, Person, Snapshot
+
+Name = Annotated[str, Query(min_length=1, max_length=schemas.MOST_ID_LENGTH)]
+Length = Annotated[int, Query(ge=1, le=schemas.MOST_K)]
+
+_RECENT_USERS = 8
+
+
+def _reply(entries: list[Entry]) -> Response:
+    """Past FastAPI's own check of the response, which would take as long as making the list."""
+    return Response(to_json({"items": entries}), media_type="application/json")
+
+
+async def _answer(quick: bool, work: Callable[[], list[Entry]]) -> Response:
+    """Slow work goes to a thread, so that it holds up nobody else. Quick work would only lose by that."""
+    return _reply(work() if quick else await asyncio.to_thread(work))
+
+
+def add_reads(app: FastAPI, service: Service) -> None:
+    def item_in(snapshot: Snapshot | None, item: str) -> int:
+        if snapshot is None or (index := snapshot.events.items.index_of(item)) == NO_ID:
+            raise HTTPException(404, "item: the model has no such item.")
+        return index
+
+    @app.get("/v1/recommend", response_model=schemas.Items)
+    async def recommend(user: Name, k: Length = 10, repeats: bool = False) -> Response:
+        """A user's best items. An unknown user gets what is trending."""
+        snapshot, person, eligible = service.snapshot, service.person(user), service.eligible
+        if snapshot is None:
+            return _reply([])
+        return await _answer(snapshot.is_small, lambda: snapshot.recommend([person], k, eligible, repeats, 0)[0])
+
+    @app.post("/v1/recommend", response_model=schemas.Items)
+    async def recommend_many(ask: schemas.Ask) -> Response:
+        """The best items for several users, or for a basket, with filters."""
+        snapshot, shown = service.snapshot, service.eligible
+        people = {id_key(user): (user, service.person(user)) for user in ask.users or ()}.values()
+        if snapshot is None:
+            return _reply([])
+
+        def work() -> list[Entry]:
+            settings = ask.k, _filtered(snapshot, shown, ask), ask.repeats, ask.novelty
+            if ask.basket is not None:
+                return snapshot.for_basket(ask.basket, *settings)
+            lists = snapshot.recommend([person for _, person in people], *settings)
+            return [{"user_id": user} | entry for (user, _), own in zip(people, lists, strict=True) for entry in own]
+
+        plain = len(people) <= 1 and not ask.novelty and len(ask.exclude) + len(ask.only or ()) <= schemas.MOST_BATCH
+        return await _answer(snapshot.is_small and plain, work)
+
+    @app.get("/v1/similar", response_model=schemas.Items)
+    async def similar(item: Name, k: Length = 10) -> Response:
+        """The items that go with an item."""
+        index, snapshot, eligible = item_in(service.snapshot, item), service.snapshot, service.eligible
+        assert snapshot
+        return await _answer(snapshot.is_small, lambda: snapshot.similar(index, k, eligible))
+
+    @app.get("/v1/explain", response_model=schemas.Items)
+    async def explain(user: Name, item: Name) -> Response:
+        """The parts that an item's score for a user is the sum of."""
+        index, snapshot, eligible = item_in(service.snapshot, item), service.snapshot, service.eligible
+        assert snapshot
+        if eligible is not None and not eligible[index]:
+            raise HTTPException(404, "item: it is hidden.")
+        if not snapshot.knows(person := service.person(user)):
+            raise HTTPException(404, "user: the model has no such user.")
+        return await _answer(False, lambda: snapshot.explain(person, index, eligible))
+
+    @app.get("/v1/trending", response_model=schemas.Trends)
+    async def trending(k: Length = 10, rising: bool = False) -> Response:
+        """What will be big in the next horizon. `rising` leaves out the top k of the last one."""
+        snapshot, eligible = service.snapshot, service.eligible
+        return await _answer(False, lambda: snapshot.trending(k, rising, eligible)) if snapshot else _reply([])
+
+    @app.get("/v1/history", response_model=schemas.History)
+    async def history(user: Name, k: Length = 20) -> Response:
+        """A user's latest events."""
+        snapshot, person, eligible = service.snapshot, service.person(user), service.eligible
+        person = Person(person.name, [row for row in person.news if id_key(row.item_id) not in service.hidden])
+        return await _answer(False, lambda: snapshot.history(person, k, eligible)) if snapshot else _reply([])
+
+    @app.get("/v1/status")
+    async def status() -> schemas.Status:
+        """The model, how fresh it is, and the intake."""
+        snapshot, now = service.snapshot, time.time()
+        return schemas.Status(
+            method=str(snapshot.model.method) if snapshot else None,
+            horizon=spelled_duration(snapshot.lister.demand.horizon) if snapshot else None,
+            users=len(snapshot.events.users) if snapshot else 0,
+            items=len(snapshot.events.items) if snapshot else 0,
+            events=len(snapshot.events) if snapshot else 0,
+            stored=len(service.corpus.live) + len(service.pending),
+            pending=len(service.pending),
+            lag_seconds=service.lag,
+            fitted_at=datetime.fromtimestamp(snapshot.made, UTC) if snapshot else None,
+            failure=service.failure or None,
+            hidden=len(service.hidden),
+            intake=[service.intake[int(now // 60) - back] for back in reversed(range(INTAKE_MINUTES))],
+            recent_users=snapshot.last_users(_RECENT_USERS) if snapshot else [],
+        )
+
+
+def _filtered(snapshot: Snapshot, shown: Flags | None, ask: schemas.Ask) -> Flags | None:
+    if ask.only is None and not ask.exclude:
+        return shown
+    eligible = ~snapshot.marks(ask.exclude)
+    for allowed in (shown, None if ask.only is None else snapshot.marks(ask.only)):
+        eligible &= True if allowed is None else allowed
+    return eligible
+
+
+def add_writes(app: FastAPI, service: Service, metrics: Metrics) -> None:
+    rules = service.corpus.source.rules
+    most_rating = float("inf") if rules.min_rating is not None else rules.rating_top or MOST_RATING
+
+    @app.post("/v1/events")
+    async def take_events(batch: schemas.Batch) -> schemas.Receipt:
+        """Store events, all or none. The answer comes once they are on the disk."""
+        rows, now = [], time.time_ns() // 1_000
+        for place, event in enumerate(batch.events):
+            if event.rating is not None and event.rating > most_rating:
+                fault: Any = {"loc": ("body", "events", place, "rating"), "msg": f"The scale ends at {most_rating:g}"}
+                raise RequestValidationError([fault])
+            when = now if event.timestamp is None else min(moment(event.timestamp), now)
+            name = None if event.event_id is None else str(event.event_id)
+            rows.append(Row(event.user_id, event.item_id, when, event.rating, event.weight, name))
+        accepted = await service.take(rows)
+        metrics.count_events(accepted, len(rows) - accepted)
+        return schemas.Receipt(accepted=accepted, duplicates=len(rows) - accepted)
+
+    @app.delete("/v1/users", status_code=204)
+    async def erase_user(user: Name) -> None:
+        """Erase a user from the answers and from the stored events, for good. Their later events start afresh."""
+        await service.erase(user)
+
+    @app.put("/v1/hidden", status_code=204)
+    async def hide_item(item: Name) -> None:
+        """Keep an item out of every answer, from now on."""
+        await service.hide(item, True)
+
+    @app.delete("/v1/hidden", status_code=204)
+    async def show_item(item: Name) -> None:
+        """Show a hidden item again."""
+        await service.hide(item, False)

@@ -1,0 +1,115 @@
+"""Starts a server, and stops it."""
+
+import gc
+import ipaddress
+import os
+import signal
+import socket
+import sys
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+
+import uvicorn
+
+from upwell import progress, storage
+from upwell.data.generated import generate
+from upwell.data.reading import read
+from upwell.data.titles import Titles
+from upwell.errors import InputError, UpwellWarning, counted, quoted
+from upwell.models.model import Model
+from upwell.models.saving import Recipe
+from upwell.models.timely import Timely
+from upwell.server.app import application
+from upwell.server.corpus import Corpus
+from upwell.server.journal import Journal, Row
+from upwell.server.rows import LIKED
+from upwell.server.service import Service
+from upwell.server.snapshot import Person, Snapshot
+
+KEY_VARIABLE = "UPWELL_API_KEY"
+
+_SWITCH_SECONDS = 0.0002  # the longest that fitting keeps a request waiting for the interpreter
+_GRACE_SECONDS = 20
+_COLLECT_AFTER = 20_000  # objects
+
+
+def serve(
+    load: Callable[[], tuple[Corpus, Recipe | None]],
+    folder: Path,
+    host: str,
+    port: int,
+    titles: Titles | None,
+    threads: int,
+) -> None:
+    """`load` reads the source. It is called once the address and the folder are ours."""
+    key = os.environ.get(KEY_VARIABLE, "").strip() or None
+    with (
+        _bound(host, port, key) as listener,
+        storage.locked(folder, "server", 0o700),
+        Journal.opened(folder, True) as journal,
+    ):
+        corpus, saved = load()
+        journal.record(LIKED, corpus.source.rules.rating_top or corpus.source.rules.min_rating)
+        service = Service(journal, corpus, saved, titles, threads)
+        del corpus, saved  # or an erased user would stay in memory
+        _warm_up(service)
+        stored = counted(len(service.corpus.live), "stored event")
+        progress.note(f"Model: {service.snapshot.model if service.snapshot else 'none yet'}, with {stored}")
+        config = uvicorn.Config(
+            application(service, key),
+            access_log=False,  # it would hold users' ids
+            log_level="warning",
+            proxy_headers=False,
+            server_header=False,
+            ws="none",
+            timeout_graceful_shutdown=_GRACE_SECONDS,
+        )
+        config.load()
+        listener.listen(config.backlog)
+        address, port = listener.getsockname()[:2]
+        progress.note(f"Serving on http://{f'[{address}]' if ':' in address else address}:{port}")
+        _run(uvicorn.Server(config), listener)
+
+
+def _bound(host: str, port: int, key: str | None) -> socket.socket:
+    try:
+        family, kind, protocol, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        if not (key or ipaddress.ip_address(address[0]).is_loopback):
+            raise InputError(f"Other machines can reach {quoted(host)}, so it needs an API key. Set {KEY_VARIABLE}.")
+        listener = socket.socket(family, kind, protocol)
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, os.name == "posix")
+        listener.bind(address)
+    except (OSError, UnicodeError) as error:
+        raise InputError(f"Cannot listen on {quoted(host)}, port {port}: {error}. Change --host or --port.") from error
+    return listener
+
+
+def _warm_up(service: Service) -> None:
+    """Runs every kernel that a request or a later fit may need. The generated log has what the real one may lack."""
+    corpus = Corpus.of(read(generate(6_000, 300, 100)), Timely(), None, 0).extended([[Row(0, 0, 0, 5)]])
+    recipe = corpus.recipe(None, 1)
+    assert recipe
+    model = Model(recipe, 1)
+    for snapshot in filter(None, (Snapshot(model, None), service.snapshot)):
+        (user,), item = snapshot.last_users(1), snapshot.item_ids[0]
+        people = [Person(str(user)), Person(str(user), [Row(user, item, 0)]), Person("")]
+        for repeats in (False, True):
+            snapshot.recommend(people, 3, None, repeats, 0)
+            snapshot.for_basket([item], 3, ~snapshot.marks([item]), repeats, 0.5)
+        snapshot.similar(0, 3, None)
+        snapshot.explain(people[1], 0, None)
+    model.lister.scorer.hold(always=True)
+    model.recommend([0])
+
+
+def _run(server: uvicorn.Server, listener: socket.socket) -> None:
+    progress.verbosity = "quiet"
+    warnings.simplefilter("ignore", UpwellWarning)  # they were given at the start, and would come again with each fit
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(_COLLECT_AFTER)
+    for ending in (signal.SIGINT, signal.SIGTERM):  # Uvicorn raises them again once it has shut down
+        signal.signal(ending, server.handle_exit)
+    server.run([listener])

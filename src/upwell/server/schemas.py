@@ -1,0 +1,157 @@
+"""What goes over the wire, with its limits."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Literal, Self
+
+from pydantic import (
+    AliasChoices,
+    BaseModel,
+    ConfigDict,
+    Field,
+    StrictInt,
+    StrictStr,
+    WithJsonSchema,
+    field_validator,
+    model_validator,
+)
+
+MOST_BYTES = 1 << 20
+MOST_BATCH = 1_000  # events, users or items of a basket
+MOST_K = 1_000
+MOST_ROWS = 100_000
+MOST_ID_LENGTH = 1_024
+CLOCK_SKEW = 60  # seconds
+
+Id = (
+    Annotated[StrictStr, Field(min_length=1, max_length=MOST_ID_LENGTH)]
+    | Annotated[StrictInt, Field(gt=-(2**63), lt=2**63)]
+)
+_TIME = {"anyOf": [{"type": "string", "format": "date-time"}, {"type": "number"}]}
+
+
+class _Request(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+class Event(_Request):
+    user_id: Id
+    item_id: Id
+    timestamp: Annotated[datetime, WithJsonSchema(_TIME)] | None = Field(
+        None,
+        description="ISO 8601, or Unix seconds or milliseconds. UTC unless it says otherwise. Default: on arrival.",
+    )
+    rating: float | None = Field(None, ge=-1e6, le=1e6, description="On the log's scale. A low one is a dislike.")
+    weight: float | None = Field(None, gt=0, le=1e12, description="The event's strength. Default: 1.")
+    event_id: Id | None = Field(None, description="An event whose id has been seen counts once, so a retry is safe.")
+
+    @field_validator("timestamp")
+    @classmethod
+    def _past(cls, when: datetime | None) -> datetime | None:
+        when = when and when.replace(tzinfo=when.tzinfo or UTC)
+        if when and (when - datetime.now(UTC)).total_seconds() > CLOCK_SKEW:
+            raise ValueError("it is in the future")
+        if when and when < datetime(1900, 1, 1, tzinfo=UTC):
+            raise ValueError("it is before 1900")
+        return when
+
+
+class Batch(_Request):
+    events: list[Event] = Field(max_length=MOST_BATCH)
+
+
+class Receipt(BaseModel):
+    accepted: int = Field(description="The events that were new, and are now on the disk.")
+    duplicates: int
+
+
+class Ask(_Request):
+    """Give `users` or a `basket`."""
+
+    users: list[Id] | None = Field(None, max_length=MOST_BATCH)
+    basket: list[Id] | None = Field(None, max_length=MOST_BATCH, validation_alias=AliasChoices("basket", "items"))
+    k: int = Field(10, ge=1, le=MOST_K)
+    only: list[Id] | None = Field(None, description="Offer only these items.")
+    exclude: list[Id] = Field([], description="Never offer these items.")
+    repeats: bool = Field(False, description="Also offer what a user already has.")
+    novelty: float = Field(0, ge=0, le=1, description="Trade accuracy for less popular, more varied items.")
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if (self.users is None) == (self.basket is None):
+            raise ValueError("give either users or basket")
+        if len(self.users or ()) * self.k > MOST_ROWS:
+            raise ValueError(f"users × k must be at most {MOST_ROWS:,}")
+        return self
+
+
+class _Titled(BaseModel):
+    item_id: str | int | None
+    title: str | None = Field(None, description="With --titles.")
+
+
+class Item(_Titled):
+    user_id: str | int | None = Field(None, description="Where a request named `users`.")
+    rank: int
+    score: float
+    source: str = Field(description="personal or fallback; in an explanation, where that part of the score is from.")
+
+
+class Items(BaseModel):
+    items: list[Item]
+
+
+class Trend(_Titled):
+    """A log with no times, or too few, has no forecast, and only the score."""
+
+    rank: int
+    score: float
+    source: Literal["trend"]
+    expected: float | None = Field(None, description="New people in the next horizon, and its 80% interval.")
+    low: float | None = None
+    high: float | None = None
+    recent: int | None = None
+    total: int | None = None
+    status: Literal["new", "returning", "steady", "fading"] | None = None
+    history: list[float] | None = Field(None, description="The counts of the last twelve horizons.")
+
+
+class Trends(BaseModel):
+    items: list[Trend]
+
+
+class Taken(_Titled):
+    timestamp: datetime | None
+    rating: float | None
+
+
+class History(BaseModel):
+    items: list[Taken]
+
+
+class Status(BaseModel):
+    method: str | None
+    horizon: str | None
+    users: int
+    items: int
+    events: int = Field(description="In the model.")
+    stored: int = Field(description="Taken in by this server's folder.")
+    pending: int = Field(description="Stored, and so far counted only for their own users.")
+    lag_seconds: float = Field(description="How long the oldest of those has waited.")
+    fitted_at: datetime | None
+    failure: str | None = Field(description="Why the last fit failed, if it did.")
+    hidden: int
+    intake: list[int] = Field(description="Events in each of the last minutes, oldest first.")
+    recent_users: list[str | int]
+
+
+class Health(BaseModel):
+    status: Literal["ok"]
+
+
+class Fault(BaseModel):
+    loc: list[str | int]
+    msg: str
+
+
+class Refusal(BaseModel):
+    detail: str | list[Fault]

@@ -1,0 +1,180 @@
+"""The state of a running server. Only the event loop touches it; writing and fitting each have a thread."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import AsyncIterator, Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
+from typing import TypeVar
+
+from upwell import progress
+from upwell._kernels.sparse import Flags
+from upwell.data.ids import id_key
+from upwell.data.titles import Titles
+from upwell.models.model import Model
+from upwell.models.saving import Recipe
+from upwell.server.corpus import Change, Corpus, Erasure
+from upwell.server.journal import Journal, Row
+from upwell.server.snapshot import Person, Snapshot
+
+Result = TypeVar("Result")
+
+INTAKE_MINUTES = 30
+_REST = 9  # times as long as a fit took, so that fitting takes a tenth of a core
+_LEAST_REST, _MOST_REST, _RETRY = 0.2, 60.0, 5.0  # seconds
+
+
+class FitError(Exception):
+    """The model could not be brought up to date."""
+
+
+class Service:
+    def __init__(
+        self, journal: Journal, corpus: Corpus, saved: Recipe | None, titles: Titles | None, threads: int
+    ) -> None:
+        self._journal, self._titles = journal, titles
+        self.hidden, self.intake = journal.hidden(), Counter[int]()  # events by minute
+        self.corpus = corpus.without(journal.erased_among(_people(corpus))).extended(list(journal.pages()))
+        self.snapshot: Snapshot | None = None
+        self.eligible: Flags | None = None
+        self.pending: list[Change] = []  # durable, but not in the snapshot
+        self._waiting_since: float | None = None
+        self.fit_seconds, self.failure = 0.0, ""
+        self._people: dict[str, Person] = {}
+        self._queue: list[tuple[Sequence[Row], asyncio.Future[int]]] = []
+        self._erasing: list[asyncio.Future[None]] = []
+        self._queued, self._changed, self._urgent = asyncio.Event(), asyncio.Event(), asyncio.Event()
+        self._turn = asyncio.Lock()  # keeps `pending` in the journal's order
+        self._writer, self._fitter = ThreadPoolExecutor(1, "writer"), ThreadPoolExecutor(1, "fitter")
+        self._adopt(*self._fit([], saved, threads), 0)
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        tasks = [asyncio.create_task(job) for job in (self._keep_writing(), self._keep_fitting())]
+        with self._writer, self._fitter:
+            try:
+                yield
+            finally:
+                for task in tasks:
+                    task.cancel()
+
+    @property
+    def lag(self) -> float:
+        """The seconds that the oldest pending change has waited."""
+        return time.time() - self._waiting_since if self._waiting_since else 0.0
+
+    def person(self, user: object) -> Person:
+        return self._people.get(key := id_key(user)) or Person(key)
+
+    async def take(self, rows: Sequence[Row]) -> int:
+        """Returns how many were new, once they are durable."""
+        self._queue.append((rows, done := asyncio.Future[int]()))
+        self._queued.set()
+        return await done
+
+    async def hide(self, item: str, hidden: bool) -> None:
+        async with self._turn:
+            await self._write(lambda: self._journal.hide(id_key(item), hidden))
+            (self.hidden.add if hidden else self.hidden.discard)(id_key(item))
+            self._filter()
+
+    async def erase(self, user: str) -> None:
+        """Returns once a model without the user is answering."""
+        async with self._turn:
+            await self._write(lambda: self._journal.erase(id_key(user), self.corpus.source.rules.network))
+            self._note([Erasure(id_key(user))])
+            self._erasing.append(done := asyncio.Future[None]())
+            self._urgent.set()
+            await self._write(self._journal.scrub)
+        await done
+
+    async def _write(self, change: Callable[[], Result]) -> Result:
+        return await asyncio.get_running_loop().run_in_executor(self._writer, change)
+
+    async def _keep_writing(self) -> None:
+        """The batches that came during one write share the next, and so its wait for the disk."""
+        while await self._queued.wait():
+            async with self._turn:
+                self._queued.clear()
+                batches, self._queue = self._queue, []
+                await self._write_batches(batches)
+
+    async def _write_batches(self, batches: list[tuple[Sequence[Row], asyncio.Future[int]]]) -> None:
+        try:
+            new = iter(await self._write(lambda: self._journal.append([row for rows, _ in batches for row in rows])))
+        except Exception as error:
+            _settle([done for _, done in batches], error)
+            return
+        for rows, done in batches:
+            self._note(taken := [row for row in rows if next(new)])
+            self.intake[int(time.time() // 60)] += len(taken)
+            _settle([done], len(taken))
+        while len(self.intake) > INTAKE_MINUTES:
+            del self.intake[min(self.intake)]
+
+    def _note(self, changes: Sequence[Change]) -> None:
+        if changes:
+            self.pending += changes
+            self._waiting_since = self._waiting_since or time.time()
+            self._overlay(changes)
+            self._changed.set()
+
+    def _overlay(self, changes: Sequence[Change]) -> None:
+        news: dict[str, list[Row]] = {}
+        for change in changes:
+            if isinstance(change, Row):
+                news.setdefault(id_key(change.user_id), []).append(change)
+        self._people |= {key: Person(key, [*self.person(key).news, *rows]) for key, rows in news.items()}
+
+    async def _keep_fitting(self) -> None:
+        loop = asyncio.get_running_loop()
+        while await self._changed.wait():
+            self._changed.clear()
+            self._urgent.clear()
+            changes, erasing, self._erasing, started = list(self.pending), self._erasing, [], time.time()
+            last = self.snapshot.model.recipe if self.snapshot else None
+            try:
+                self._adopt(*await loop.run_in_executor(self._fitter, self._fit, changes, last, 1), len(changes))
+                self._waiting_since, self.failure = started if self.pending else None, ""
+            except Exception as error:  # the last model goes on answering, and nothing that is stored is lost
+                self.failure = type(error).__name__
+                progress.say(f"Error: fitting failed, and will be tried again: {self.failure}: {error}")
+                self._changed.set()
+            _settle(erasing, FitError("the model cannot be fitted") if self.failure else None)
+            del changes, last
+            rest = _RETRY if self.failure else min(max(_REST * self.fit_seconds, _LEAST_REST), _MOST_REST)
+            timer = loop.call_later(rest, self._urgent.set)
+            await self._urgent.wait()
+            timer.cancel()
+
+    def _fit(self, changes: Sequence[Change], last: Recipe | None, threads: int) -> tuple[Corpus, Snapshot | None]:
+        corpus, started = self.corpus.changed(changes), time.perf_counter()
+        recipe = corpus.recipe(last, threads)
+        snapshot = recipe and Snapshot(Model(recipe, threads), self._titles)
+        # A fit that also chose or learned is rare, and no reason for a longer rest.
+        self.fit_seconds = min(time.perf_counter() - started, 2 * self.fit_seconds + _LEAST_REST / _REST)
+        return corpus, snapshot
+
+    def _adopt(self, corpus: Corpus, snapshot: Snapshot | None, taken: int) -> None:
+        self.corpus, self.snapshot, self.pending, self._people = corpus, snapshot, self.pending[taken:], {}
+        self._overlay(self.pending)
+        self._filter()
+
+    def _filter(self) -> None:
+        self.eligible = ~self.snapshot.marks(self.hidden) if self.snapshot and self.hidden else None
+
+
+def _people(corpus: Corpus) -> list[object]:
+    source = corpus.source
+    return [*source.users.values, *(source.items.values if source.rules.network else ())]
+
+
+def _settle(futures: Sequence[asyncio.Future[Result]], outcome: Result | Exception) -> None:
+    for future in futures:
+        if future.done():  # its request was cancelled
+            continue
+        if isinstance(outcome, Exception):
+            future.set_exception(outcome)
+        else:
+            future.set_result(outcome)

@@ -1,0 +1,181 @@
+"""Answers from one fitted model. A user's events that it has not seen yet are added as they are asked about."""
+
+import threading
+import time
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime, timedelta
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from upwell._kernels.best import Queries
+from upwell._kernels.pairs import events_by_user
+from upwell._kernels.sparse import Flags, rows_from_pairs, single_entries
+from upwell.data.events import ABSENT, Events
+from upwell.data.graph import Graph
+from upwell.data.ids import NO_ID, Ids
+from upwell.data.times import NO_TIME
+from upwell.data.titles import Titles
+from upwell.errors import InputError
+from upwell.models.boundary import explanation
+from upwell.models.lists import Lister, Lists
+from upwell.models.model import Model
+from upwell.server.journal import Row
+from upwell.server.rows import amounts_of
+from upwell.trends.asking import Setting
+from upwell.trends.trending import Prospects
+
+Entry = dict[str, Any]
+
+_SMALL = 3_000_000  # links
+_SOURCES = ("fallback", "personal")
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+@dataclass(eq=False)
+class Person:
+    """A user, with their events that came after the snapshot. A new event makes a new `Person`."""
+
+    name: str
+    news: Sequence[Row] = ()
+    queries: dict[bool, Queries] = field(default_factory=dict)  # by `repeats`, once they have been worked out
+
+
+class Snapshot:
+    def __init__(self, model: Model, titles: Titles | None) -> None:
+        self.model, self.events, self.lister, self.made = model, model.events, model.lister, time.time()
+        self.is_small = len(self.lister.graph.links.columns) <= _SMALL
+        self.item_ids = self.events.items.values.to_list()
+        self.titles = titles.of(self.events.items.values).to_list() if titles else None
+        self._starts, self._order = events_by_user(self.events.user, len(self.events.users))
+        self._everyone = self.lister.of_users(None, False) if self.is_small else None
+        self._forecasting, self._rules = threading.Lock(), self.events.settled_rules
+        self.lister.scorer.hold()
+        # What the first request would otherwise wait for.
+        _ = self.events.users.index_of(""), self.events.items.index_of(""), self.lister.demand.order, self._similar
+
+    @cached_property
+    def _similar(self) -> Lister:
+        return self.lister.using(self.lister.scorer.for_similar)
+
+    def marks(self, items: Collection[object]) -> Flags:
+        marked = np.zeros(len(self.item_ids) + 1, np.bool_)
+        marked[[self.events.items.index_of(item) for item in items]] = True
+        return marked[:-1]
+
+    def recommend(
+        self, people: Sequence[Person], k: int, eligible: Flags | None, repeats: bool, novelty: float
+    ) -> list[list[Entry]]:
+        lister = self.lister.dialled(novelty)
+        return [self._entries(lister.top(self._queries(one, lister, repeats), eligible, k, 1)) for one in people]
+
+    def for_basket(
+        self, items: Sequence[object], k: int, eligible: Flags | None, repeats: bool, novelty: float
+    ) -> list[Entry]:
+        lister, basket = self.lister.dialled(novelty), np.flatnonzero(self.marks(items))
+        queries = lister.scorer.of_baskets(rows_from_pairs(np.zeros_like(basket), basket, 1), repeats)
+        return self._entries(lister.top(queries, eligible, k, 1))
+
+    def similar(self, item: int, k: int, eligible: Flags | None) -> list[Entry]:
+        queries = self._similar.scorer.of_baskets(single_entries(np.array([item])), False)
+        return self._entries(self._similar.top(queries, eligible, k, 1))
+
+    def explain(self, person: Person, item: int, eligible: Flags | None) -> list[Entry]:
+        """What hidden items add is one part, without their names."""
+        own = self.events.items.index_of(person.name) if self.events.rules.network else NO_ID
+        parts = explanation(self.lister, self._queries(person, self.lister, True), own, item, eligible)
+        return [self._named(row.pop("item"), row) for row in parts.rows(named=True)]
+
+    def history(self, person: Person, k: int, eligible: Flags | None) -> list[Entry]:
+        """The user's latest events first. An item that only their newest events name has no title yet."""
+        own, rows = self._events_of(Person(person.name)), [row[1:4] for row in person.news]
+        times = np.full(len(own), NO_TIME) if own.time is None else own.time
+        for place in np.argsort(times, kind="stable")[::-1]:
+            if len(rows) < k + len(person.news) and (eligible is None or eligible[own.item[place]]):
+                rating = None if own.rating is None or np.isnan(own.rating[place]) else float(own.rating[place])
+                rows.append((self.item_ids[own.item[place]], int(times[place]), rating))
+        return [
+            self._named(self.events.items.index_of(item), {"item_id": item, "timestamp": _when(when), "rating": rating})
+            for item, when, rating in sorted(rows, key=lambda row: -row[1])[:k]
+        ]
+
+    def last_users(self, count: int) -> list[str | int]:
+        """Some of those at the end of the log."""
+        users = self.events.user[self.events.user != NO_ID][:-1_000:-1]
+        return self.events.users.at(np.array(list(dict.fromkeys(users.tolist()))[:count])).to_list()
+
+    def knows(self, person: Person) -> bool:
+        return bool(person.news) or self.events.users.index_of(person.name) != NO_ID
+
+    def trending(self, k: int, rising: bool, eligible: Flags | None) -> list[Entry]:
+        """Without times, or with too few, the fallback list stands in for a forecast."""
+        with self._forecasting:
+            forecast = self._forecast
+        if forecast is None:
+            demand = self.lister.demand
+            items = (demand.order if eligible is None else demand.order[eligible[demand.order]])[: 0 if rising else k]
+            rows = [{"item": item, "rank": rank, "score": demand.recent[item]} for rank, item in enumerate(items, 1)]
+        else:
+            rows = forecast.table(k, rising, history=True, eligible=eligible).rows(named=True)
+        return [self._named(int(row.pop("item")), row | {"source": "trend"}) for row in rows]
+
+    @cached_property
+    def _forecast(self) -> Prospects | None:
+        events, demand = self.events, self.lister.demand
+        if events.clock is None:
+            return None
+        events = replace(events, time=demand.clock.closed(events.clock))
+        first, last = events.period or (0, 0)
+        try:
+            return (
+                Prospects.of(Setting(events, last, demand.horizon, demand.horizon, "links")) if last > first else None
+            )
+        except InputError:
+            return None
+
+    def _queries(self, person: Person, lister: Lister, repeats: bool) -> Queries:
+        user, plain = self.events.users.index_of(person.name), lister is self.lister
+        if not person.news and (user != NO_ID or not self.events.rules.network):
+            if self._everyone and plain and not repeats and user != NO_ID:
+                return self._everyone.one(user)
+            return lister.of_users(np.array([user]), repeats)
+        queries = person.queries.get(repeats) if plain else None
+        queries = queries or lister.of_graph(Graph.of(self._events_of(person)), repeats)
+        return person.queries.setdefault(repeats, queries) if plain else queries
+
+    def _events_of(self, person: Person) -> Events:
+        """A log of this one user, with the snapshot's items. Those that it lacks cannot matter to a list yet."""
+        events, user = self.events, self.events.users.index_of(person.name)
+        rows = self._order[self._starts[user] : self._starts[user + 1] if user != NO_ID else 0]
+        items = np.array([events.items.index_of(row.item_id) for row in person.news], np.int32)
+        old = {name: column[rows] for name, column in events.columns.items() if name != "user"}
+        new = amounts_of([row for row, item in zip(person.news, items, strict=True) if item != NO_ID])
+        new |= {"item": items[items != NO_ID]}
+        columns: dict[str, Any] = {
+            name: np.concatenate([part.get(name, np.full(len(part["item"]), ABSENT.get(name))) for part in (old, new)])
+            for name in (old.keys() | new.keys()) - (set() if events.period else {"time"})
+        }
+        user_codes = np.zeros(len(columns["item"]), np.int32)
+        return Events(
+            Ids(pl.Series([person.name])), events.items, user_codes, rules=self._rules, vetted=True, **columns
+        )
+
+    def _entries(self, lists: Lists) -> list[Entry]:
+        rows = zip(lists.entries[0].tolist(), lists.scores[0].tolist(), lists.personal[0].tolist(), strict=True)
+        return [
+            self._named(item, {"rank": rank, "score": score, "source": _SOURCES[personal]})
+            for rank, (item, score, personal) in enumerate(rows, 1)
+            if item >= 0
+        ]
+
+    def _named(self, item: int, entry: Entry) -> Entry:
+        if item == NO_ID:
+            return {"item_id": None} | entry
+        return {"item_id": self.item_ids[item]} | entry | ({"title": self.titles[item]} if self.titles else {})
+
+
+def _when(microseconds: int) -> datetime | None:
+    return None if microseconds == NO_TIME else _EPOCH + timedelta(microseconds=microseconds)
