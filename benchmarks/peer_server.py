@@ -2,13 +2,16 @@
 
 import sys
 from pathlib import Path
+from urllib.parse import parse_qsl
 
 import logs
 import uvicorn
-from fastapi import FastAPI, Response
+from fastapi import FastAPI, Request, Response
 from implicit.als import AlternatingLeastSquares
 from pydantic_core import to_json
 from threadpoolctl import threadpool_limits
+
+from upwell.server.schemas import OneUser
 
 threadpool_limits(1, "blas")
 table = logs.pairs("ml-1m", [Path(sys.argv[1]).parent])
@@ -25,8 +28,9 @@ async def health() -> dict[str, str]:
 
 
 @app.get("/v1/recommend")
-async def recommend(user: str, k: int = 10) -> Response:
-    best, scores = model.recommend(row := users[user], links[row], N=k)
+async def recommend(request: Request) -> Response:
+    ask = OneUser.model_validate(dict(parse_qsl(request.scope["query_string"].decode())))
+    best, scores = model.recommend(row := users[ask.user], links[row], N=ask.k)
     listed = enumerate(zip(best.tolist(), scores.tolist(), strict=True), 1)
     entries = [{"item_id": items[item], "rank": rank, "score": score} for rank, (item, score) in listed]
     return Response(to_json({"items": entries}), media_type="application/json")

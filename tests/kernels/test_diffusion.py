@@ -6,6 +6,7 @@ from unittest import mock
 
 import naive
 import numpy as np
+import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -162,3 +163,14 @@ def test_scores_of_any_sign_are_ranked(seed, k):
     )
     dense.feed(lambda places: scores[places], 80, 1, best)
     assert as_lists(best.ranked()) == naive.top(scores, ~seen, np.zeros(80), k)
+
+
+@given(links=link_matrices(), method=st.sampled_from(["hybrid", "timely", "timely:mix=3"]), seed=seeds)
+def test_a_held_matrix_changes_no_list(links, method, seed):
+    random = np.random.default_rng(seed)
+    model = upwell.fit(sparse.csr_array(links * random.integers(1, 4, links.shape)), method, weight_col="value")
+    settings = {"k": int(random.integers(1, 12)), "repeats": seed % 2, "novelty": seed % 3 / 2}
+    settings["exclude"] = model.events.items.values[1::3]
+    expected = model.recommend(**settings)
+    model.lister.scorer.hold(always=True)
+    assert pl.concat(model.recommend([user], **settings) for user in model.events.users.values).equals(expected)

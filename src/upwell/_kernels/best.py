@@ -11,7 +11,7 @@ import numpy as np
 from numba import types
 from numpy.typing import NDArray
 
-from upwell._kernels.jit import helper, intrinsic
+from upwell._kernels.jit import helper, intrinsic, kernel
 from upwell._kernels.sparse import Codes, Doubles, Indices, Rows, Singles, empty_rows, one_row, row, take, take_values
 
 Keys = NDArray[np.int64]
@@ -83,14 +83,19 @@ def new_best(queries: int, k: int, precedence: Codes) -> Best:
 
 def ranked(best: Best, order: Indices) -> Ranked:
     """Sort the heaps into lists. `order` is the one that their precedence came from."""
-    keys = np.sort(best.heaps[:, 1:], axis=1)[:, ::-1]
-    place = keys & 0xFFFFFFFF
-    items = order.take(len(order) - place, mode="clip")
-    bits = (keys >> 32).astype(np.int32)
-    bits ^= bits >> 31 & _MAGNITUDE
-    empty = place == 0
-    items[empty], bits[empty] = -1, 0
-    return Ranked(items, bits.view(np.float32))
+    keys = np.sort(best.heaps[:, 1:], axis=1)
+    lists = Ranked(np.empty(keys.shape, np.int64), np.empty(keys.shape, np.float32))
+    _decode(keys, order, lists)
+    return lists
+
+
+@kernel
+def _decode(keys: Keys, order: Indices, lists: Ranked) -> None:
+    for query in range(len(keys)):
+        for rank, key in enumerate(keys[query, ::-1]):
+            place, bits = key & 0xFFFFFFFF, key >> 32
+            lists.items[query, rank] = order[len(order) - place] if place else -1
+            lists.scores[query, rank] = np.int32(bits ^ bits >> 31 & _MAGNITUDE).view(np.float32) if place else 0
 
 
 @helper

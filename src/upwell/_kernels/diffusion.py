@@ -61,7 +61,7 @@ class Diffuser:
         best = new_best(queries.profile.height, k, self.precedence)
         if queries.profile.height == 1:
             if self._held:
-                held.top(self._held, targets, self.order, queries, np.zeros(len(self.order)), best)
+                held.top(self._held, targets, queries, best)
             else:
                 walk.walk(self.network, targets, queries, 0, 1, walk.new_scratch(self.network), best)
             return ranked(best, self.order)

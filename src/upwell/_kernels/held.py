@@ -1,7 +1,7 @@
 """Diffusion for one query from an item-by-item matrix that is held whole. It pays in a server with a small catalogue.
 
-A copy in 16 bits, rounded up, bounds every score at a quarter of the memory traffic. Only the items whose bound passes
-the k-th best so far are summed exactly.
+A copy in 16 bits, rounded up, bounds every score at a quarter of the memory traffic. Only the items whose upper
+bound passes the k-th best lower bound are summed exactly.
 """
 
 from typing import NamedTuple
@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from upwell._kernels.best import Best, Queries, lean_of
-from upwell._kernels.jit import kernel
-from upwell._kernels.sparse import Codes, Doubles, Indices, Singles
+from upwell._kernels.best import Best, Queries, lean_of, offer
+from upwell._kernels.jit import helper, kernel
+from upwell._kernels.sparse import Codes, Doubles, Singles
 from upwell._kernels.walk import Network, Scratch, Targets, collect, new_scratch, spread
 
-_MARGIN = 1 + 2**-20
+_ABOVE, _BELOW = 1 + 2**-20, 1 - 2**-7 - 2**-20  # a ceiling has 8 significant bits, and singles round a little
 
 
 class Held(NamedTuple):
@@ -40,20 +40,40 @@ def _build(network: Network, items: Codes, unit: Singles, scratch: Scratch, matr
             sums[other] = 0
 
 
+def top(matrix: Held, targets: Targets, queries: Queries, best: Best) -> None:
+    """As `walk`, for the only query."""
+    rough = Best(best.heaps.copy(), best.floors.copy(), best.precedence)
+    _top(matrix, targets, queries, np.zeros(len(targets.scale)), rough, best)
+
+
+@helper
+def _widened(half: np.uint16) -> np.float32:
+    return np.uint32(np.uint32(half) << 16).view(np.float32)
+
+
 @kernel
-def top(matrix: Held, targets: Targets, order: Indices, queries: Queries, sums: Doubles, best: Best) -> None:
-    """As `walk`, for the only query. `sums` is zero by item, and `order` has the likeliest first."""
-    profile, weights = queries.profile.columns, queries.weights
-    for entry in range(len(profile)):
-        ceilings, weight = matrix.ceilings[profile[entry]], np.float64(weights[entry])
+def _top(matrix: Held, targets: Targets, queries: Queries, sums: Doubles, rough: Best, best: Best) -> None:
+    profile, weights, lean, ceilings = queries.profile.columns, queries.weights, lean_of(queries, 0), matrix.ceilings
+    for first in range(0, len(profile) - 3, 4):  # four rows at a time, so that the memory has four streams to fetch
+        a, b, c, d = profile[first : first + 4]
+        rows, (wa, wb, wc, wd) = (ceilings[a], ceilings[b], ceilings[c], ceilings[d]), weights[first : first + 4]
         for item in range(len(sums)):
-            sums[item] += weight * np.uint32(np.uint32(ceilings[item]) << 16).view(np.float32)
+            sums[item] += (wa * _widened(rows[0][item]) + wb * _widened(rows[1][item])) + (
+                wc * _widened(rows[2][item]) + wd * _widened(rows[3][item])
+            )
+    for entry in range(len(profile) & ~3, len(profile)):
+        last, weight = ceilings[profile[entry]], weights[entry]
+        for item in range(len(sums)):
+            sums[item] += weight * _widened(last[item])
     if not queries.repeats:
         for own in profile:
             sums[own] = 0
-    lean = lean_of(queries, 0)
-    for item in order:
-        if sums[item] and sums[item] * _MARGIN * targets.scale[item] + lean * targets.bias[item] > best.floors[0]:
+    for item in range(len(sums)):
+        least = sums[item] * _BELOW * targets.scale[item] + lean * targets.bias[item]
+        if least > rough.floors[0] and sums[item]:
+            offer(rough, queries.barred, 0, item, least)
+    for item in range(len(sums)):
+        if sums[item] * _ABOVE * targets.scale[item] + lean * targets.bias[item] > rough.floors[0] and sums[item]:
             total = 0.0
             for entry in range(len(profile)):
                 total += weights[entry] * matrix.exact[profile[entry], item]

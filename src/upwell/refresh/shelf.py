@@ -20,7 +20,7 @@ from upwell.trends.demand import Demand
 _MOST_SPARES = 10
 _HORIZONS_A_LOG = 30
 _GROWTH_BESIDE_TIME = 1e-3
-_SHELTERED = 0.1  # the exposure to the trend of lists that ignore it, or that are re-ranked by it
+_SHELTERED = 0.1  # the exposure to the trend of lists that ignore it
 _UNKNOWN_TASTE = 0.5  # the lift that re-ranking assumes for an item that a list does not hold
 
 
@@ -51,7 +51,7 @@ class Moment:
 
     @cached_property
     def outlook(self) -> Outlook:
-        return Outlook(self.demand, _SHELTERED if self.trend is None or self.rerank else 1.0)
+        return Outlook(self.demand, _SHELTERED if self.trend is None else 1.0)
 
     @cached_property
     def queries(self) -> Queries:

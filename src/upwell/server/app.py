@@ -40,6 +40,7 @@ def application(service: Service, key: str | None) -> FastAPI:
         docs_url=None,  # FastAPI's own pages load their scripts from another host
         redoc_url=None,
         redirect_slashes=False,
+        max_body_size=schemas.MOST_BYTES,
         responses=_REFUSALS,
         generate_unique_id_function=lambda route: route.name,
         lifespan=lambda _: service.running(),

@@ -1,4 +1,4 @@
-"""Who may ask, and how much. It runs before any route."""
+"""Who may ask. It runs before any route."""
 
 import base64
 import hashlib
@@ -7,14 +7,10 @@ import os
 import re
 from collections.abc import Mapping
 
-from fastapi import HTTPException
 from starlette.responses import JSONResponse
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
-
-from upwell.server.schemas import MOST_BYTES
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 _LOOPBACK = re.compile(rb"(localhost|127(\.\d{1,3}){3}|\[::1\])(:\d+)?", re.IGNORECASE)
-_TOO_LARGE = f"body: it is larger than {MOST_BYTES:,} bytes. Send smaller batches."
 _CHALLENGE = {"WWW-Authenticate": 'Basic realm="upwell", charset="UTF-8"'}  # makes a browser ask for the key
 
 
@@ -28,17 +24,8 @@ class Guard:
         if scope["type"] == "http" and (refusal := self._refusal(scope, dict(scope["headers"]))):
             status, detail = refusal
             await JSONResponse({"detail": detail}, status, _CHALLENGE if status == 401 else None)(scope, receive, send)
-            return
-        received = 0
-
-        async def limited() -> Message:
-            nonlocal received
-            message = await receive()
-            if (received := received + len(message.get("body", b""))) > MOST_BYTES:
-                raise HTTPException(413, _TOO_LARGE)
-            return message
-
-        await self.app(scope, limited, send)
+        else:
+            await self.app(scope, receive, send)
 
     def _is_key(self, given: bytes) -> bool:
         """Digests have one length, so the time that this takes tells nothing of the key's."""
@@ -54,7 +41,7 @@ class Guard:
             return 403, "Origin: this server answers no other site's pages."
         if self._digest and scope["path"] != "/healthz" and not self._is_key(_key_in(headers)):
             return 401, "Authorization: send the API key, as 'Bearer KEY' or in X-API-Key."
-        return (413, _TOO_LARGE) if int(headers.get(b"content-length", 0)) > MOST_BYTES else None
+        return None
 
 
 def _key_in(headers: Mapping[bytes, bytes]) -> bytes:

@@ -5,9 +5,11 @@ import time
 from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Annotated, Any
+from urllib.parse import parse_qsl
 
-from fastapi import FastAPI, HTTPException, Query, Response
+from fastapi import FastAPI, HTTPException, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel, ValidationError
 from pydantic_core import to_json
 
 from upwell._kernels.sparse import Flags
@@ -36,19 +38,32 @@ async def _answer(quick: bool, work: Callable[[], list[Entry]]) -> Response:
     return _reply(work() if quick else await asyncio.to_thread(work))
 
 
+def _as_parameters(model: type[BaseModel]) -> dict[str, Any]:
+    fields = model.model_json_schema()["properties"].items()
+    return {
+        "parameters": [
+            {"name": name, "in": "query", "required": "default" not in one, "schema": one} for name, one in fields
+        ]
+    }
+
+
 def add_reads(app: FastAPI, service: Service) -> None:
     def item_in(snapshot: Snapshot | None, item: str) -> int:
         if snapshot is None or (index := snapshot.events.items.index_of(item)) == NO_ID:
             raise HTTPException(404, "item: the model has no such item.")
         return index
 
-    @app.get("/v1/recommend", response_model=schemas.Items)
-    async def recommend(user: Name, k: Length = 10, repeats: bool = False) -> Response:
+    @app.get("/v1/recommend", response_model=schemas.Items, openapi_extra=_as_parameters(schemas.OneUser))
+    async def recommend(request: Request) -> Response:
         """A user's best items. An unknown user gets what is trending."""
-        snapshot, person, eligible = service.snapshot, service.person(user), service.eligible
+        try:  # in one step, since FastAPI's own way would take a fifth of this route's time
+            ask = schemas.OneUser.model_validate(dict(parse_qsl(request.scope["query_string"].decode("latin-1"), True)))
+        except ValidationError as error:
+            raise RequestValidationError([one | {"loc": ("query", *one["loc"])} for one in error.errors()]) from None
+        snapshot, people, eligible = service.snapshot, [service.person(ask.user)], service.eligible
         if snapshot is None:
             return _reply([])
-        return await _answer(snapshot.is_small, lambda: snapshot.recommend([person], k, eligible, repeats, 0)[0])
+        return await _answer(snapshot.is_small, lambda: snapshot.recommend(people, ask.k, eligible, ask.repeats, 0)[0])
 
     @app.post("/v1/recommend", response_model=schemas.Items)
     async def recommend_many(ask: schemas.Ask) -> Response:

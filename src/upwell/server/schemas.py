@@ -64,6 +64,12 @@ class Receipt(BaseModel):
     duplicates: int
 
 
+class OneUser(BaseModel):
+    user: str = Field(min_length=1, max_length=MOST_ID_LENGTH)
+    k: int = Field(10, ge=1, le=MOST_K)
+    repeats: bool = Field(False, description="Also offer what the user already has.")
+
+
 class Ask(_Request):
     """Give `users` or a `basket`."""
 

@@ -1,0 +1,36 @@
+"""Real servers, as processes on loopback."""
+
+import os
+import re
+import subprocess
+import sys
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import httpx2
+
+
+class Running(NamedTuple):
+    process: subprocess.Popen
+    url: str
+    client: httpx2.Client
+
+
+def command(*arguments):
+    return [sys.executable, "-m", "upwell", "serve", "--port", "0", *map(str, arguments)]
+
+
+@contextmanager
+def running(*arguments, key=""):
+    environment = os.environ | {"UPWELL_API_KEY": key}
+    with subprocess.Popen(command(*arguments), stderr=subprocess.PIPE, text=True, env=environment) as process:
+        try:
+            said = ""
+            while not (found := re.search(r"Serving on (\S+)\n", said)):
+                line = process.stderr.readline()
+                assert line, said
+                said += line
+            with httpx2.Client(base_url=found[1], timeout=60, trust_env=False) as client:
+                yield Running(process, found[1], client)
+        finally:
+            process.kill()
