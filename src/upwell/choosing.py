@@ -47,7 +47,7 @@ def choose(events: Events, horizon: int, ahead: bool, seed: int, threads: int) -
     """`ahead` is whether the lists are for the time after the log."""
     log = Log(_sample(events, seed), seed, horizon)
     with progress.task("Checking the method"):
-        return _checked_timely(log, threads) if events.period and ahead else _tuned_diffusion(log, threads)
+        return _checked_timely(log, threads) if events.is_timed and ahead else _tuned_diffusion(log, threads)
 
 
 def _sample(events: Events, seed: int) -> Events:

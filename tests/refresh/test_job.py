@@ -1,5 +1,5 @@
 import shutil
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import polars as pl
@@ -191,3 +191,23 @@ def test_every_format_version_opens_whole(version, tmp_path):
     assert upwell.refresh_store([], folder, everything=True).drop_nulls().equals(before)
     assert before.equals(upwell.fit(orders, "mass").recommend(k=2))
     assert events_in(folder).equals(upwell.read(orders).to_table().sort(pl.all()))
+
+
+def test_an_event_dated_in_the_future_stops_no_list_from_ageing(log, tmp_path):
+    log = log.with_columns(pl.col("time") + (datetime.now(UTC).replace(tzinfo=None) - log["time"].max()))
+    stray = log.tail(1).with_columns(pl.col("time") + timedelta(60))
+    upwell.refresh_store(pl.concat([log.head(2_500), stray]), tmp_path, method=METHOD)
+    upwell.refresh_store(log, tmp_path, 0, max_age="20d")
+    assert stores.Store(tmp_path).open().shelf.sizes.min() == len(log) + 1
+
+
+def test_a_new_column_does_not_double_the_events(log, folder):
+    with pytest.raises(upwell.InputError, match="--quantity-col -"):
+        upwell.refresh_store(log.with_columns(quantity=2), folder)
+
+
+@pytest.mark.parametrize(("method", "horizon"), [("timely", "7d"), ("timely:horizon=5m", "5m")])
+def test_a_horizon_follows_the_log_unless_it_was_given(log, tmp_path, method, horizon):
+    for size in (3, 3_000):
+        upwell.refresh_store(log.head(size), tmp_path, method=method)
+    assert stores.Store(tmp_path).open().recipe.method.horizon == horizon

@@ -22,7 +22,7 @@ def events():
     return pl.DataFrame(rows, ["user", "item", "time"], orient="row")
 
 
-LAST = {"busy": ago(7), "gone": ago(8), "light": ago(20), "fresh": ago(0)}
+LAST = {"busy": ago(7), "gone": ago(8), "light": ago(20), "fresh": ago(-1)}
 
 
 @pytest.mark.parametrize(
@@ -65,3 +65,8 @@ def test_active_users_get_shorter_intervals(events):
 def test_a_plan_needs_times(events):
     with pytest.raises(upwell.InputError, match="no times"):
         upwell.plan_refresh(events.drop("time"), LAST)
+
+
+def test_a_date_may_lie_after_a_refresh_on_that_day(events):
+    plan = upwell.plan_refresh(events, NOW + timedelta(hours=3), 0.4, policy="events")
+    assert set(plan.filter("refresh")["user_id"]) == {"busy", "new"}

@@ -53,6 +53,18 @@ class Popular:
         return np.tile(self.degrees, (len(users), 1))
 
 
+class Careless(Popular):
+    """It lists what users have taken."""
+
+    def recommend(self, users, k):
+        return [np.argsort(-self.degrees)[:k]] * len(users)
+
+
+def test_a_fresh_list_from_elsewhere_loses_taken_items_too(log):
+    theirs, ours = (upwell.replay(log, 1, method=method, every="14d", k=30) for method in (Careless(), "popular"))
+    assert theirs.value("auto", "hit_rate", "100%") == pytest.approx(ours.value("auto", "hit_rate", 1), rel=0.02)
+
+
 def test_any_recommender_can_be_replayed(log):
     theirs, ours = (upwell.replay(log, 0.1, method=method, every="14d").table for method in (Popular(), "popular"))
     assert theirs.equals(ours)

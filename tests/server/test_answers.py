@@ -1,3 +1,6 @@
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 import polars as pl
@@ -186,6 +189,7 @@ def test_requests_past_the_limits_are_refused(serve):
     json = {"content-type": "application/json"}
     with serve() as site:
         assert site.report(*[("a", "b")] * 1001).json()["detail"][0]["loc"] == ["body", "events"]
+        assert site.get("/v1/recommend?user=a&exclude=b").status_code == 422
         assert site.get("/v1/recommend?user=a&k=1001").json()["detail"][0]["loc"] == ["query", "k"]
         assert site.post("/v1/recommend", json={"users": list(range(101)), "k": 1000}).status_code == 422
         for body in (b" " * 2**21, iter([b" " * 2**20] * 2)):
@@ -230,3 +234,70 @@ def test_an_export_reads_back_as_the_same_links(serve, cli, tmp_path):
     model = upwell.fit(tmp_path / "out.csv")
     assert len(model.events) == 5
     assert {user: model.recommend(user, repeats=True)["item_id"].to_list() for user in "abc"} == lists
+
+
+def test_one_events_weight_or_rating_changes_nobody_elses_list(serve, log):
+    with serve(log) as site:
+        when = {"timestamp": log["time"].max().isoformat()}
+        site.report({"user_id": "a", "item_id": 1, "rating": 4} | when)
+        site.settle()
+        before = [site.ids("recommend", user=user, k=3) for user in ("a", 1, 2, 3)]
+        assert site.report({"user_id": "b", "item_id": 199, "weight": 2}).status_code == 422
+        site.report({"user_id": "b", "item_id": 199, "weight": 1, "rating": 10} | when)
+        site.settle()
+        assert [site.ids("recommend", user=user, k=3) for user in ("a", 1, 2, 3)] == before
+
+
+def test_a_trickle_of_events_wipes_out_no_trend(serve, log):
+    with serve(log) as site:
+        before = site.ids("trending")
+        weeks = [(datetime.now(UTC) - timedelta(7 * step)).isoformat() for step in range(4)]
+        site.report(
+            *({"user_id": when, "item_id": 10**6 + place, "timestamp": when} for place, when in enumerate(weeks))
+        )
+        site.settle()
+        assert len(set(site.ids("trending")) & set(before)) >= 7
+
+
+def test_moments_of_events_make_no_forecast(serve):
+    with serve() as site:
+        for user in "abc":
+            site.report((user, "tea"))
+        site.settle()
+        assert site.items("trending") == [{"item_id": "tea", "rank": 1, "score": 1, "source": "trend"}]
+
+
+def test_the_first_events_are_in_the_history_at_once(serve):
+    with serve(frozen=True) as site:
+        site.report(*(("a", item) for item in range(4)))
+        assert site.ids("history", user="a", k=2) == [3, 2]
+
+
+def test_a_later_rating_decides_on_a_log_without_times(serve, log):
+    with serve(log.drop("time")) as site:
+        for rating, offered in ((1, False), (5, True)):
+            site.report({"user_id": "a", "item_id": 3, "rating": rating})
+            site.settle()
+            assert (3 in site.ids("recommend", user="a", k=999, repeats=True)) == offered
+
+
+def test_an_id_with_a_point_is_the_same_user(serve, shop):
+    with serve(shop) as site:
+        site.report(("7.0", 1))
+        assert site.ids("history", user=7, k=1) == [1]
+        site.delete("/v1/users", params={"user": "7.0"})
+    with serve(shop) as site:
+        assert site.ids("history", user=7) == []
+
+
+def test_overwriting_waits_for_a_reader_while_intake_goes_on(serve, tmp_path):
+    with serve() as site, closing(sqlite3.connect(tmp_path / "events.sqlite")) as reader, ThreadPoolExecutor() as pool:
+        site.report(("private", "tea"), ("bo", "tea"), ("cy", "tea"))
+        (cursor := reader.execute("SELECT * FROM events")).fetchone()
+        erasing = pool.submit(site.delete, "/v1/users?user=private")
+        while site.items("history", user="private"):
+            assert site.report(("bo", "mug")).status_code == 200
+        assert not erasing.done()
+        cursor.close()
+        assert erasing.result().status_code == 204
+        assert not any(b"private" in path.read_bytes() for path in tmp_path.iterdir())

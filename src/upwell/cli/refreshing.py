@@ -68,7 +68,7 @@ def refresh(
     def deliver(changes: pl.DataFrame) -> bool:
         destination.send(changes)
         if destination.is_preview and len(changes):
-            progress.note("These were only shown, so the next run outputs them again. Add -o FILE, or a pipe.")
+            progress.note("These were only shown, so the next run outputs them again. Add -o FILE.")
         return not destination.is_preview
 
     refresh_store(

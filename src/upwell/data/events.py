@@ -25,9 +25,7 @@ MOST_EVENTS = 2**31 - 1
 # The optional columns, each with what an event from a source without that column holds there.
 ABSENT: dict[str, Any] = {"time": NO_TIME, "rating": np.nan, "quantity": 1.0, "weight": 1.0}
 
-MOST_RATING = 100
-
-_SCALE_TOPS = (1, 5, 10, MOST_RATING)
+_SCALE_TOPS = (1, 5, 10, 100)
 _FRINGE, _MOST_BULKS = 0.01, 3
 _COVERED = 0.999
 _MOSTLY, _FEW_RATINGS = 0.8, 20
@@ -75,6 +73,11 @@ class Events:
         if self.clock is None:
             return None
         return int(self.clock.min(where=self.clock != NO_TIME, initial=self.clock.max())), int(self.clock.max())
+
+    @cached_property
+    def is_timed(self) -> bool:
+        """Whether most events have a time. A few that do must not make the whole trend."""
+        return self.clock is not None and 2 * int(np.count_nonzero(self.clock != NO_TIME)) >= len(self)
 
     @cached_property
     def rating_top(self) -> float | None:

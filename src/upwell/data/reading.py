@@ -62,7 +62,8 @@ def read_further(source: Source, log: Events, options: dict[str, Any]) -> Events
     kept = (asked.min_rating, rules.min_rating), (asked.network, rules.network), (weights, rules.event_weights)
     if any(given not in (None, held) for given, held in kept):
         raise InputError(
-            "New events follow the log's --min-rating, --network and --event-weights. To change those, fit again."
+            "New events follow the log's --min-rating, --network and --event-weights. "
+            "To change those, fit again, or start a new store."
         )
     later = read_more(source, asked, rules)
     if later.account.no_users:

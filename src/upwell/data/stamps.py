@@ -1,6 +1,7 @@
 """Reads a time for each user, such as when their list was made."""
 
 import os
+import warnings
 from collections.abc import Mapping
 from datetime import date
 from numbers import Real
@@ -15,7 +16,7 @@ from upwell.data.ids import NO_ID, ids_in
 from upwell.data.roles import best_named
 from upwell.data.sheet import Cells
 from upwell.data.times import NO_TIME, Times, moment, times_in
-from upwell.errors import InputError
+from upwell.errors import InputError, UpwellWarning, listed
 
 
 def read_stamps(source: Any, events: Events) -> Times:
@@ -39,6 +40,9 @@ def read_stamps(source: Any, events: Events) -> Times:
         )
         ids, codes = ids_in(who)
         users = np.append(events.users.find(ids.values), NO_ID)[codes]
+        if len(users) and (users == NO_ID).all():
+            message = f"The log has none of the users with a last refresh: {listed(ids.values, 3)}"
+            warnings.warn(message, UpwellWarning, stacklevel=3)
         np.maximum.at(stamps, users, times_in(times, None, events.rules.time_format)[0].fill_null(NO_TIME).to_numpy())
     return stamps[:-1]
 

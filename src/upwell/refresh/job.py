@@ -29,6 +29,8 @@ from upwell.refresh.schedule import Budget, Schedule
 from upwell.refresh.shelf import Moment, Shelf, depth_for
 from upwell.refresh.store import Settings, State, Store
 
+_OUTGROWN = 3
+
 
 def refresh_store(
     source: Source,
@@ -125,8 +127,13 @@ def _model(
     """The model with the new events in it, and whether the user has asked for another method than the store's."""
     if old is None:
         progress.note(repr(events := read(source, **options)))
-        return fit(events, method or AUTO, horizon=horizon, seed=seed, threads=threads), True
+        return _fitted(events, method_for(method or AUTO), horizon, seed, threads), True
     later = read_further(source, old.recipe.events, options)
+    if added := sorted((later.columns.keys() - old.recipe.events.columns.keys()) - {"rating"}):
+        raise InputError(
+            f"{later.account.source} has a {added[0]}, which the store's events lack, so all would count again. "
+            f"Ignore it with --{added[0]}-col -, or start a new store."
+        )
     news = beyond(later, old.recipe.events)
     progress.note(f"{later!r}\n  new to the store: {counted(len(news), 'event')}")
     recipe = old.recipe.extended(news)
@@ -134,11 +141,28 @@ def _model(
     ahead = duration(horizon) if horizon else (named and named.own_horizon())
     same = _same_method(named, recipe) and ahead in (None, recipe.method.own_horizon() or recipe.horizon)
     if same and not outgrown(recipe):
-        return Model(recipe, threads), False
+        return Model(_rescaled(recipe), threads), False
     if named and not method and ahead:
         named = named.with_horizon(ahead)
     kept = horizon or (timedelta(microseconds=recipe.horizon) if same and recipe.horizon else None)
-    return fit(recipe.events, named or AUTO, horizon=kept, seed=seed, threads=threads), not same
+    return _fitted(recipe.events, named, kept, seed, threads), not same
+
+
+def _fitted(
+    events: Events, method: Method | None, horizon: str | timedelta | None, seed: int, threads: int | None
+) -> Model:
+    """A horizon in the method's text is noted as the user's own, which then stays."""
+    own = method and method.own_horizon()
+    kept = horizon or (timedelta(microseconds=own) if own else None)
+    return fit(events, method or AUTO, horizon=kept, seed=seed, threads=threads)
+
+
+def _rescaled(recipe: Recipe) -> Recipe:
+    """A horizon that came from the log follows it, once the log spans several times as long."""
+    own = None if recipe.horizon or recipe.chosen_at else recipe.method.own_horizon()
+    if own and recipe.events.usual_horizon >= _OUTGROWN * own:
+        return recipe._replace(method=recipe.method.with_horizon(recipe.events.usual_horizon), lesson=None)
+    return recipe
 
 
 def _same_method(named: Method | None, recipe: Recipe) -> bool:

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from upwell._kernels.sparse import Doubles
+from upwell._kernels.sparse import Doubles, Indices
 from upwell.data.events import Events
 from upwell.data.frames import Table, handed_back
 from upwell.data.graph import Graph
 from upwell.data.reading import Source, read
 from upwell.data.stamps import read_stamps
-from upwell.data.times import DAY, NO_TIME, duration, moment
+from upwell.data.times import DAY, NO_TIME, Times, duration, moment
 from upwell.errors import InputError
 from upwell.refresh.outlook import Outlook, Standing
 from upwell.refresh.policies import Policy
@@ -45,10 +45,11 @@ def plan_refresh(
     if events.period is None or events.clock is None:
         raise InputError(f"{events.account.source} has no times, which a plan needs. Name their column with time_col.")
     made = read_stamps(refreshed, events)
-    now, new = events.period[1] if options.get("at") is None else moment(options["at"]), made == NO_TIME
+    slack = 0 if (events.clock[events.clock != NO_TIME] % DAY).any() else DAY - 1  # a date may mean its last moment
+    now, new = events.period[1] + slack if options.get("at") is None else moment(options["at"]), made == NO_TIME
     demand = Demand(Graph.of(events), events.usual_horizon if horizon is None else duration(horizon))
     outlook, waited = Outlook(demand, exposure=1.0), now - np.where(new, now, made).clip(max=now)
-    standing = Standing(waited / demand.horizon, _events_since(events, made))
+    standing = Standing(waited / demand.horizon, _events_since(events, np.where(new, made, made - slack)))
     priorities = schedule.policy.priorities(outlook, standing)
     due = new | schedule.pick(priorities, waited > 0, standing.ages, waited)
     frequencies = _frequencies(schedule.policy.paces(outlook), schedule.allowance(len(made)))
@@ -64,7 +65,8 @@ def plan_refresh(
     return handed_back(table.sort("refresh", "priority", descending=True, maintain_order=True), events.from_pandas)
 
 
-def _events_since(events: Events, made: Any) -> Any:
+def _events_since(events: Events, made: Times) -> Indices:
+    assert events.clock is not None
     later = (events.user >= 0) & (events.clock > made[events.user])
     return np.bincount(events.user[later], minlength=len(made))
 

@@ -4,11 +4,13 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from upwell import progress
+from upwell._kernels.fill import drop_closed
 from upwell._kernels.sparse import Doubles, Indices, empty_rows, listed_among
 from upwell._kernels.threads import thread_count
 from upwell.arguments import checked_length, whole_number
@@ -20,7 +22,7 @@ from upwell.data.reading import Source, read
 from upwell.data.times import DAY, NO_TIME, default_horizon, duration, spelled, spelled_duration
 from upwell.declared import expand_spec
 from upwell.errors import InputError, counted
-from upwell.evaluation.contestants import Job
+from upwell.evaluation.contestants import Contestant, Job
 from upwell.evaluation.folds import Fold
 from upwell.evaluation.splits import Log, cut_at
 from upwell.models.base import Method
@@ -48,6 +50,44 @@ class _Lane:
     work: Counter[str] = field(default_factory=Counter)
 
 
+@dataclass(frozen=True)
+class _Maker:
+    """Makes lists at each tick, with one of upwell's methods or someone else's model."""
+
+    method: Method | Contestant
+    horizon: int
+    depth: int
+    rerank: bool
+    seed: int
+    threads: int
+
+    @property
+    def label(self) -> str:
+        return self.method.label if isinstance(self.method, Contestant) else str(self.method)
+
+    def at(self, fold: Fold) -> tuple[Moment, Callable[[Indices], Lists]]:
+        demand = fold.demand(self.horizon)
+        if isinstance(self.method, Contestant):
+            trend, make = None, partial(self._outside, self.method, fold)
+        else:
+            lister = Lister(demand, self.method, self.threads)
+            trend, make = lister.scorer.trend, partial(self._own, lister, fold)
+        if self.rerank and trend is None:
+            raise InputError(f"--rerank follows the trend, and {self.label} has none. Use timely.")
+        return Moment(fold.train, demand, fold.repeats, trend, self.rerank), make
+
+    def _own(self, lister: Lister, fold: Fold, users: Indices) -> Lists:
+        return lister.top(lister.of_users(users, fold.repeats), None, self.depth, self.threads)
+
+    def _outside(self, contestant: Contestant, fold: Fold, users: Indices) -> Lists:
+        """Its fresh lists lose what their users have taken, as the held ones do."""
+        asked, items = replace(fold, users=users, probe=empty_rows(len(users))), fold.graph.n_items
+        entries = contestant.answer(Job(asked, self.depth, self.threads, self.seed)).lists
+        lists = Lists(np.where(entries < items, entries, -1), np.zeros(entries.shape, np.float32), entries >= 0)
+        drop_closed(*lists, asked.queries, np.ones(items, np.bool_), np.ones(len(users), np.bool_))
+        return lists
+
+
 def replay(
     source: Source,
     budgets: Budget | Sequence[Budget] = USUAL_BUDGETS,
@@ -72,15 +112,17 @@ def replay(
     is always among the results.
     """
     schedules, k, seed = _schedules(policies, budgets, max_age), checked_length(k), whole_number("seed", seed, 0)
-    contestant = None if isinstance(method, str | Method) else contestant_for(method)
-    named, cores, events = None if contestant else method_for(method), thread_count(threads), read(source, **options)
+    given = method_for(method) if isinstance(method, str | Method) else contestant_for(method)
+    cores, events = thread_count(threads), read(source, **options)
     events.check_for_lists()
     cuts, step = _cuts(events, start, every)
     first = events.up_to(cuts[0]).compacted()
-    ahead = (named and named.own_horizon()) or (first.usual_horizon if horizon is None else duration(horizon))
-    if contestant is None:
-        named = (named or choose(first, ahead, True, seed, cores).method).with_horizon(ahead)
-    depth, label = min(depth_for(k), len(events.items)), contestant.label if contestant else str(named)
+    ahead = first.usual_horizon if horizon is None else duration(horizon)
+    if not isinstance(given, Contestant):
+        ahead = (given and given.own_horizon()) or ahead
+        given = (given or choose(first, ahead, True, seed, cores).method).with_horizon(ahead)
+    depth = min(depth_for(k), len(events.items))
+    maker = _Maker(given, ahead, depth, bool(rerank), seed, cores)
     running = [schedule for schedule in schedules if schedule.budget != 1] + [schedules[-1]]
     check_size(len(events.users) * len(running), depth * _SHELF_COST)
     lanes = [
@@ -88,30 +130,11 @@ def replay(
         for one in running
     ]
 
-    def lists_at(fold: Fold) -> tuple[Moment, Callable[[Indices], Lists]]:
-        def outside(users: Indices) -> Lists:
-            assert contestant
-            asked = replace(fold, users=users, probe=empty_rows(len(users)))
-            entries = contestant.answer(Job(asked, depth, cores, seed)).lists
-            entries = np.where(entries < fold.graph.n_items, entries, -1)
-            entries = np.take_along_axis(entries, np.argsort(entries < 0, axis=1, kind="stable"), 1)
-            return Lists(entries, np.zeros(entries.shape, np.float32), entries >= 0)
-
-        lister = Lister(fold.demand(ahead), named, cores) if named else None
-        moment = Moment(
-            fold.train, fold.demand(ahead), bool(repeats), lister.scorer.trend if lister else None, bool(rerank)
-        )
-        if rerank and moment.trend is None:
-            raise InputError(f"--rerank follows the trend, and {label} has none. Use timely.")
-        return moment, (
-            lambda users: lister.top(lister.of_users(users, repeats), None, depth, cores)
-        ) if lister else outside
-
     log, previous, scored = Log(events, seed, step, bool(repeats)), first, np.zeros(len(events.users))
     with progress.task("Replaying", total=len(cuts)) as advance:
         for cut in cuts:
             fold = cut_at(log, events, cut)
-            _tick(lanes, previous, *lists_at(fold), k, counts=cut != cuts[0])
+            _tick(lanes, previous, *maker.at(fold), k, counts=cut != cuts[0])
             users, previous = events.users.find(fold.train.users.at(fold.users)), fold.train
             scored[users] += fold.probe.lengths
             for lane in lanes:
@@ -131,7 +154,7 @@ def replay(
         for lane in [by_schedule.get((one.policy.title, one.budget), lanes[-1])]
     ]
     description = (
-        f"{label}, with {counted(len(cuts), 'tick')} of {spelled_duration(step)} from {spelled(cuts[0])}. "
+        f"{maker.label}, with {counted(len(cuts), 'tick')} of {spelled_duration(step)} from {spelled(cuts[0])}. "
         f"Scored: {counted(int(scored.sum()), 'link')} of {counted(int(np.count_nonzero(scored)), 'known user')}."
     )
     return ReplayReport(

@@ -14,6 +14,7 @@ from upwell.evaluation.results import Results, Section
 from upwell.evaluation.tally import CONFIDENCE, Tally
 from upwell.metrics.outcome import ratio
 from upwell.metrics.registry import LIST_METRICS
+from upwell.refresh.schedule import checked_budget
 
 _WORK = ("recomputed", "new_users", "patched", "written")
 _USUAL_QUALITY = 0.95
@@ -65,7 +66,7 @@ class ReplayReport(Report):
 
     def value(self, method: str, metric: str, split: str | float | None = None) -> float:
         """One figure of `table`, by policy, metric and budget."""
-        rows = self.polars_table().filter(policy=self._named(method), metric=metric, budget=float(split or 0))
+        rows = self.polars_table().filter(policy=self._named(method), metric=metric, budget=checked_budget(str(split)))
         if rows.is_empty():
             raise InputError(f"This report has no {quoted(metric)} at the budget {split}. See its table.")
         return float(rows["value"].item())
@@ -73,7 +74,8 @@ class ReplayReport(Report):
     def budget_for(self, quality: float = _USUAL_QUALITY, policy: str | None = None) -> float:
         """The share of the users to refresh a tick, to keep this share of the always-fresh hit rate.
 
-        It is read off the policy's curve, by default the first one's, between the budgets that were tried.
+        It is read off the policy's curve, by default the first one's, between the budgets that were tried. It is never
+        less than the least of those.
         """
         if not 0 < quality <= 1:
             raise InputError(f"quality is a share of always-fresh, up to 1, not {quality!r}.")
@@ -92,8 +94,10 @@ class ReplayReport(Report):
     def notes(self) -> Iterator[str]:
         yield self.results.sections[0].description
         policies = self._points["policy"].unique(maintain_order=True)
-        answers = ", ".join(f"{self.budget_for(policy=policy):.1%} with {policy}" for policy in policies)
-        yield f"To keep {_USUAL_QUALITY:.0%} of the always-fresh hit rate, refresh about {answers}."
+        least = dict(self._points.group_by("policy").agg(pl.col("of_fresh").sort_by("cost").first()).rows())
+        hedges = {policy: "at most" if kept >= _USUAL_QUALITY else "about" for policy, kept in least.items()}
+        answers = ", ".join(f"{hedges[name]} {self.budget_for(policy=name):.1%} with {name}" for name in policies)
+        yield f"To keep {_USUAL_QUALITY:.0%} of the always-fresh hit rate, refresh {answers}."
 
     def _blocks(self, plotted: bool) -> Iterator[Block]:
         yield Heading(self.results.title, 1)

@@ -23,7 +23,7 @@ class Schedule(NamedTuple):
     @staticmethod
     def of(policy: str | Policy, budget: Budget, max_age: str | timedelta | None) -> "Schedule":
         chosen = policy if isinstance(policy, Policy) else POLICIES.parse(str(policy))
-        return Schedule(chosen, _checked(budget), None if max_age is None else duration(max_age))
+        return Schedule(chosen, checked_budget(budget), None if max_age is None else duration(max_age))
 
     def allowance(self, users: int) -> int:
         if self.budget > 1:
@@ -44,7 +44,7 @@ class Schedule(NamedTuple):
         return picked
 
 
-def _checked(budget: Budget) -> float:
+def checked_budget(budget: Budget) -> float:
     match = re.fullmatch(r"(\d{1,12}\.?\d*|\.\d+)(e-\d\d?)? *(%?)", str(budget).strip())
     value = float(match[1] + (match[2] or "")) / (100 if match[3] else 1) if match else -1.0
     if not match or (value > 1 and (match[3] or not value.is_integer())):

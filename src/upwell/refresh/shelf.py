@@ -1,5 +1,6 @@
 """The lists that users hold, and the cheap steps that keep them valid between refreshes. All in indices."""
 
+import time
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,13 +12,14 @@ from upwell._kernels.best import Queries, Ranked, new_best, precedence_of, ranke
 from upwell._kernels.fill import drop_closed, fill
 from upwell._kernels.sparse import Doubles, Flags, Indices, empty_rows
 from upwell.data.events import Events
-from upwell.data.times import Times
+from upwell.data.times import DAY, Times
 from upwell.models.lists import Lists, open_queries
 from upwell.refresh.outlook import Outlook, Standing
 from upwell.refresh.schedule import Schedule
 from upwell.trends.demand import Demand
 
 _MOST_SPARES = 10
+_MOSTLY = 0.9
 _HORIZONS_A_LOG = 30
 _GROWTH_BESIDE_TIME = 1e-3
 _SHELTERED = 0.1  # the exposure to the trend of lists that ignore it
@@ -40,9 +42,15 @@ class Moment:
     rerank: bool
     eligible: Flags | None = None
 
-    @property
+    @cached_property
     def time(self) -> int:
-        return self.events.period[1] if self.events.period else 0
+        """The log's last time. A few events dated in the future do not count, or no list would age until then."""
+        clock, period, tomorrow = self.events.clock, self.events.period, time.time_ns() // 1_000 + DAY
+        if clock is None or period is None:
+            return 0
+        if period[1] <= tomorrow or (past := clock <= tomorrow).mean() < _MOSTLY:
+            return period[1]
+        return max(int(clock[past].max()), period[0])
 
     @cached_property
     def counts(self) -> Indices:

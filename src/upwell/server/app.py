@@ -15,7 +15,7 @@ from upwell import progress
 from upwell.server import routes, schemas
 from upwell.server.guard import Guard
 from upwell.server.metrics import Metrics, Timed
-from upwell.server.service import FitError, Service
+from upwell.server.service import Service, UnfinishedError
 
 _PAGES = {"/": "dashboard.html", "/docs": "docs.html"}
 _ASSETS = ("dashboard.js", "charts.js", "docs.js", "dom.js", "style.css")
@@ -44,7 +44,7 @@ def application(service: Service, key: str | None) -> FastAPI:
         responses=_REFUSALS,
         generate_unique_id_function=lambda route: route.name,
         lifespan=lambda _: service.running(),
-        exception_handlers={RequestValidationError: _invalid, sqlite3.Error: _unwritten, FitError: _unwritten},
+        exception_handlers={RequestValidationError: _invalid, sqlite3.Error: _unwritten, UnfinishedError: _unwritten},
     )
     metrics = Metrics(service)
 

@@ -16,6 +16,8 @@ from upwell.models.saving import Recipe
 from upwell.server.journal import Row
 from upwell.server.rows import events_of
 
+_USUAL_SCALE = 5  # fixed, or one high rating would turn all the others into dislikes
+
 
 class Erasure(NamedTuple):
     user: str
@@ -35,7 +37,8 @@ class Corpus:
     @staticmethod
     def of(source: Events, method: Method | None, horizon: int | None, seed: int) -> "Corpus":
         # Live events may come years after the source, and must not pass for its stray dates.
-        source = replace(source, time=source.clock, vetted=True, rules=source.settled_rules, from_pandas=False)
+        rules = source.rules.changed(rating_top=source.rating_top or _USUAL_SCALE)
+        source = replace(source, time=source.clock, vetted=True, rules=rules, from_pandas=False)
         return Corpus(source, events_of([], source.rules), method, horizon, seed)
 
     def extended(self, pages: Sequence[Sequence[tuple[object, ...]]]) -> "Corpus":
@@ -57,13 +60,11 @@ class Corpus:
         source, live = self.source, self.live
         if not len(source.users) + len(live.users):
             return None
-        leading = len(live) >= len(source)
-        if source.period is None and not leading:  # a few timed events must not make the whole trend
-            live = replace(live, time=None)
         events = replace(joined([part for part in (source, live) if len(part)]), rules=source.rules)
-        horizon = self.horizon or (self.method and self.method.own_horizon())
-        horizon = horizon or (max(live.usual_horizon, DAY) if leading else source.usual_horizon)
-        if last and last.horizon == horizon and bool(last.events.period) == bool(events.period) and not outgrown(last):
+        own = len(live) < len(source) and source.period
+        usual = source.usual_horizon if own else max(live.usual_horizon, DAY)
+        horizon = self.horizon or (self.method and self.method.own_horizon()) or usual
+        if last and (last.horizon, last.events.is_timed) == (horizon, events.is_timed) and not outgrown(last):
             return last.on(events)
         if self.method:
             return Recipe(events, self.method, horizon)

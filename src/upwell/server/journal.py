@@ -15,6 +15,7 @@ FORMAT_VERSION = 1
 FILE = "events.sqlite"
 
 _APPLICATION = 0x7570776C  # "upwl"
+_WAIT_SECONDS = 5
 _PAGE = 100_000
 # Ids have no column type, so a number stays a number and text stays text. `erased` holds only keyed hashes.
 _SCHEMA = f"""
@@ -53,7 +54,7 @@ class Journal:
         if not (writing or path.is_file()):
             raise InputError(f"{folder} is not a server's folder: it has no {FILE}.")
         try:
-            with closing(sqlite3.connect(path, check_same_thread=False)) as database:
+            with closing(sqlite3.connect(path, _WAIT_SECONDS, check_same_thread=False)) as database:
                 journal = Journal(database)
                 journal._check(path, writing)
                 yield journal
@@ -77,8 +78,6 @@ class Journal:
             if self.fact("key") is None:
                 self.record("key", secrets.token_bytes(32))
             self._key = self.fact("key")
-            if self.fact("unscrubbed"):
-                self.scrub()
 
     def _one(self, query: str, *values: object) -> Any:
         return next(iter(self._database.execute(query, values).fetchall()), [None])[0]
@@ -127,11 +126,18 @@ class Journal:
             self._database.execute("DELETE FROM hidden WHERE ? AND item_id = ?", (as_item, user))
             self._database.execute("REPLACE INTO facts VALUES ('unscrubbed', 1)")
 
-    def scrub(self) -> None:
-        """Must follow `erase`, since the write-ahead log still has the pages as they were."""
-        if self._one("PRAGMA wal_checkpoint(TRUNCATE)"):
-            raise sqlite3.OperationalError("another program is reading the events, so old copies of them remain")
+    def scrub(self) -> bool:
+        """After `erase`, the write-ahead log still has the old pages. Returns False if a reader still holds them."""
+        if not self.fact("unscrubbed"):
+            return True
+        self._one("PRAGMA busy_timeout = 0")  # or new events would wait for that reader too
+        try:
+            if self._one("PRAGMA wal_checkpoint(TRUNCATE)"):
+                return False
+        finally:
+            self._one(f"PRAGMA busy_timeout = {_WAIT_SECONDS * 1_000}")
         self.record("unscrubbed", None)
+        return True
 
     def erased_among(self, users: Iterable[object]) -> list[str]:
         digests = {digest for (digest,) in self._database.execute("SELECT digest FROM erased")}

@@ -13,14 +13,13 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import to_json
 
 from upwell._kernels.sparse import Flags
-from upwell.data.events import MOST_RATING
 from upwell.data.ids import NO_ID, id_key
 from upwell.data.times import moment, spelled_duration
 from upwell.server import schemas
 from upwell.server.journal import Row
 from upwell.server.metrics import Metrics
 from upwell.server.service import INTAKE_MINUTES, Service
-from upwell.server.snapshot import Entry, Person, Snapshot
+from upwell.server.snapshot import Entry, Person, Snapshot, taken
 
 Name = Annotated[str, Query(min_length=1, max_length=schemas.MOST_ID_LENGTH)]
 Length = Annotated[int, Query(ge=1, le=schemas.MOST_K)]
@@ -112,7 +111,9 @@ def add_reads(app: FastAPI, service: Service) -> None:
         """A user's latest events."""
         snapshot, person, eligible = service.snapshot, service.person(user), service.eligible
         person = Person(person.name, [row for row in person.news if id_key(row.item_id) not in service.hidden])
-        return await _answer(False, lambda: snapshot.history(person, k, eligible)) if snapshot else _reply([])
+        if snapshot is None:
+            return _reply([taken(row.item_id, row.time, row.rating) for row in reversed(person.news[-k:])])
+        return await _answer(False, lambda: snapshot.history(person, k, eligible))
 
     @app.get("/v1/status")
     async def status() -> schemas.Status:
@@ -145,20 +146,31 @@ def _filtered(snapshot: Snapshot, shown: Flags | None, ask: schemas.Ask) -> Flag
 
 
 def add_writes(app: FastAPI, service: Service, metrics: Metrics) -> None:
-    rules = service.corpus.source.rules
-    most_rating = float("inf") if rules.min_rating is not None else rules.rating_top or MOST_RATING
+    source = service.corpus.source
+    most_rating = source.rules.rating_top if source.rating is not None and source.rules.min_rating is None else None
+    weighted = source.weight is not None or not len(source)
+
+    def row_of(event: schemas.Event, place: int, now: int) -> Row:
+        weight = None if event.weight == 1 else event.weight
+        for field, wrong, reason in (
+            ("rating", most_rating and (event.rating or 0) > most_rating, f"The log's scale ends at {most_rating}"),
+            (
+                "weight",
+                weight and not weighted,
+                "The log has no weights. Serve it with --weight-col or --event-weights",
+            ),
+        ):
+            if wrong:
+                raise RequestValidationError([{"loc": ("body", "events", place, field), "msg": reason}])
+        when = now if event.timestamp is None else min(moment(event.timestamp), now)
+        user, item = service.spelled(event.user_id, "users"), service.spelled(event.item_id, "items")
+        return Row(user, item, when, event.rating, weight, None if event.event_id is None else str(event.event_id))
 
     @app.post("/v1/events")
     async def take_events(batch: schemas.Batch) -> schemas.Receipt:
         """Store events, all or none. The answer comes once they are on the disk."""
-        rows, now = [], time.time_ns() // 1_000
-        for place, event in enumerate(batch.events):
-            if event.rating is not None and event.rating > most_rating:
-                fault: Any = {"loc": ("body", "events", place, "rating"), "msg": f"The scale ends at {most_rating:g}"}
-                raise RequestValidationError([fault])
-            when = now if event.timestamp is None else min(moment(event.timestamp), now)
-            name = None if event.event_id is None else str(event.event_id)
-            rows.append(Row(event.user_id, event.item_id, when, event.rating, event.weight, name))
+        now = time.time_ns() // 1_000
+        rows = [row_of(event, place, now) for place, event in enumerate(batch.events)]
         accepted = await service.take(rows)
         metrics.count_events(accepted, len(rows) - accepted)
         return schemas.Receipt(accepted=accepted, duplicates=len(rows) - accepted)

@@ -50,7 +50,7 @@ def serve(
         Journal.opened(folder, True) as journal,
     ):
         corpus, saved = load()
-        journal.record(LIKED, corpus.source.rules.rating_top or corpus.source.rules.min_rating)
+        journal.record(LIKED, max(corpus.source.rules.rating_top or 0, corpus.source.rules.min_rating or 0))
         service = Service(journal, corpus, saved, titles, threads)
         del corpus, saved  # or an erased user would stay in memory
         _warm_up(service)
@@ -66,10 +66,13 @@ def serve(
             timeout_graceful_shutdown=_GRACE_SECONDS,
         )
         config.load()
+        server = uvicorn.Server(config)
+        for ending in (signal.SIGINT, signal.SIGTERM):  # Uvicorn raises them again once it has shut down
+            signal.signal(ending, server.handle_exit)
         listener.listen(config.backlog)
         address, port = listener.getsockname()[:2]
         progress.note(f"Serving on http://{f'[{address}]' if ':' in address else address}:{port}")
-        _run(uvicorn.Server(config), listener)
+        _run(server, listener)
 
 
 def _bound(host: str, port: int, key: str | None) -> socket.socket:
@@ -110,6 +113,4 @@ def _run(server: uvicorn.Server, listener: socket.socket) -> None:
     gc.collect()
     gc.freeze()
     gc.set_threshold(_COLLECT_AFTER)
-    for ending in (signal.SIGINT, signal.SIGTERM):  # Uvicorn raises them again once it has shut down
-        signal.signal(ending, server.handle_exit)
     server.run([listener])

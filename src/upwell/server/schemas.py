@@ -1,5 +1,6 @@
 """What goes over the wire, with its limits."""
 
+from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Annotated, Literal, Self
 
@@ -10,7 +11,9 @@ from pydantic import (
     Field,
     StrictInt,
     StrictStr,
+    ValidationError,
     WithJsonSchema,
+    WrapValidator,
     field_validator,
     model_validator,
 )
@@ -22,10 +25,19 @@ MOST_ROWS = 100_000
 MOST_ID_LENGTH = 1_024
 CLOCK_SKEW = 60  # seconds
 
-Id = (
+
+def _one_fault(value: object, check: Callable[[object], str | int]) -> str | int:
+    try:
+        return check(value)
+    except ValidationError:
+        raise ValueError(f"an id is text of 1 to {MOST_ID_LENGTH:,} characters, or a whole number of 64 bits") from None
+
+
+Id = Annotated[
     Annotated[StrictStr, Field(min_length=1, max_length=MOST_ID_LENGTH)]
-    | Annotated[StrictInt, Field(gt=-(2**63), lt=2**63)]
-)
+    | Annotated[StrictInt, Field(gt=-(2**63), lt=2**63)],
+    WrapValidator(_one_fault),
+]
 _TIME = {"anyOf": [{"type": "string", "format": "date-time"}, {"type": "number"}]}
 
 
@@ -41,7 +53,9 @@ class Event(_Request):
         description="ISO 8601, or Unix seconds or milliseconds. UTC unless it says otherwise. Default: on arrival.",
     )
     rating: float | None = Field(None, ge=-1e6, le=1e6, description="On the log's scale. A low one is a dislike.")
-    weight: float | None = Field(None, gt=0, le=1e12, description="The event's strength. Default: 1.")
+    weight: float | None = Field(
+        None, gt=0, le=1e12, description="Its strength, where the log has weights. Default: 1."
+    )
     event_id: Id | None = Field(None, description="An event whose id has been seen counts once, so a retry is safe.")
 
     @field_validator("timestamp")
@@ -68,6 +82,13 @@ class OneUser(BaseModel):
     user: str = Field(min_length=1, max_length=MOST_ID_LENGTH)
     k: int = Field(10, ge=1, le=MOST_K)
     repeats: bool = Field(False, description="Also offer what the user already has.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _unfiltered(cls, given: dict[str, str]) -> dict[str, str]:
+        if "only" in given or "exclude" in given or "novelty" in given:
+            raise ValueError("only, exclude and novelty need a POST")
+        return given
 
 
 class Ask(_Request):
@@ -107,7 +128,7 @@ class Items(BaseModel):
 
 
 class Trend(_Titled):
-    """A log with no times, or too few, has no forecast, and only the score."""
+    """Until the log's times span a horizon, there is no forecast, and only the score."""
 
     rank: int
     score: float

@@ -1,17 +1,19 @@
 """The state of a running server. Only the event loop touches it; writing and fitting each have a thread."""
 
 import asyncio
+import sqlite3
 import time
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager
-from typing import TypeVar
+from contextlib import asynccontextmanager, suppress
+from typing import Literal, TypeVar
 
 from upwell import progress
 from upwell._kernels.sparse import Flags
 from upwell.data.ids import id_key
 from upwell.data.titles import Titles
+from upwell.models.boundary import Id
 from upwell.models.model import Model
 from upwell.models.saving import Recipe
 from upwell.server.corpus import Change, Corpus, Erasure
@@ -21,12 +23,13 @@ from upwell.server.snapshot import Person, Snapshot
 Result = TypeVar("Result")
 
 INTAKE_MINUTES = 30
+_SCRUB_TRIES = 50
 _REST = 9  # times as long as a fit took, so that fitting takes a tenth of a core
 _LEAST_REST, _MOST_REST, _RETRY = 0.2, 60.0, 5.0  # seconds
 
 
-class FitError(Exception):
-    """The model could not be brought up to date."""
+class UnfinishedError(Exception):
+    """A change is stored, but has not taken full effect yet."""
 
 
 class Service:
@@ -45,13 +48,16 @@ class Service:
         self._queue: list[tuple[Sequence[Row], asyncio.Future[int]]] = []
         self._erasing: list[asyncio.Future[None]] = []
         self._queued, self._changed, self._urgent = asyncio.Event(), asyncio.Event(), asyncio.Event()
+        self._unscrubbed = asyncio.Event()
         self._turn = asyncio.Lock()  # keeps `pending` in the journal's order
         self._writer, self._fitter = ThreadPoolExecutor(1, "writer"), ThreadPoolExecutor(1, "fitter")
         self._adopt(*self._fit([], saved, threads), 0)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        tasks = [asyncio.create_task(job) for job in (self._keep_writing(), self._keep_fitting())]
+        tasks = [
+            asyncio.create_task(job) for job in (self._keep_writing(), self._keep_fitting(), self._keep_scrubbing())
+        ]
         with self._writer, self._fitter:
             try:
                 yield
@@ -64,8 +70,15 @@ class Service:
         """The seconds that the oldest pending change has waited."""
         return time.time() - self._waiting_since if self._waiting_since else 0.0
 
-    def person(self, user: object) -> Person:
-        return self._people.get(key := id_key(user)) or Person(key)
+    def spelled(self, name: Id, side: Literal["users", "items"]) -> Id:
+        """7.0 is 7, as it is when a log is read, unless the model has an id of just that spelling."""
+        if not (isinstance(name, str) and name.endswith(".0") and name[:-2].lstrip("-").isdecimal()):
+            return name
+        ids = getattr(self.snapshot.events, side) if self.snapshot else None
+        return name if ids and ids.index_of(name) != ids.index_of(name[:-2]) else name[:-2]
+
+    def person(self, user: Id) -> Person:
+        return self._people.get(key := id_key(self.spelled(user, "users"))) or Person(key)
 
     async def take(self, rows: Sequence[Row]) -> int:
         """Returns how many were new, once they are durable."""
@@ -74,20 +87,38 @@ class Service:
         return await done
 
     async def hide(self, item: str, hidden: bool) -> None:
+        item = id_key(self.spelled(item, "items"))
         async with self._turn:
-            await self._write(lambda: self._journal.hide(id_key(item), hidden))
-            (self.hidden.add if hidden else self.hidden.discard)(id_key(item))
+            await self._write(lambda: self._journal.hide(item, hidden))
+            (self.hidden.add if hidden else self.hidden.discard)(item)
             self._filter()
 
     async def erase(self, user: str) -> None:
-        """Returns once a model without the user is answering."""
+        """Returns once a model without the user is answering, and the file has no trace of them."""
+        user = id_key(self.spelled(user, "users"))
         async with self._turn:
-            await self._write(lambda: self._journal.erase(id_key(user), self.corpus.source.rules.network))
-            self._note([Erasure(id_key(user))])
+            await self._write(lambda: self._journal.erase(user, self.corpus.source.rules.network))
+            self._note([Erasure(user)])
             self._erasing.append(done := asyncio.Future[None]())
             self._urgent.set()
-            await self._write(self._journal.scrub)
+        self._unscrubbed.set()
         await done
+        for _ in range(_SCRUB_TRIES):
+            if await self._write(self._journal.scrub):
+                return
+            await asyncio.sleep(_LEAST_REST)
+        raise UnfinishedError(
+            "the user is erased, but overwriting waits for another program that is reading the events"
+        )
+
+    async def _keep_scrubbing(self) -> None:
+        """Finishes what a restart or a long reader kept an erasure from doing."""
+        while True:
+            self._unscrubbed.clear()
+            with suppress(sqlite3.Error):
+                if await self._write(self._journal.scrub):
+                    await self._unscrubbed.wait()
+            await asyncio.sleep(_RETRY)
 
     async def _write(self, change: Callable[[], Result]) -> Result:
         return await asyncio.get_running_loop().run_in_executor(self._writer, change)
@@ -141,7 +172,7 @@ class Service:
                 self.failure = type(error).__name__
                 progress.say(f"Error: fitting failed, and will be tried again: {self.failure}: {error}")
                 self._changed.set()
-            _settle(erasing, FitError("the model cannot be fitted") if self.failure else None)
+            _settle(erasing, UnfinishedError("the model cannot be fitted") if self.failure else None)
             del changes, last
             rest = _RETRY if self.failure else min(max(_REST * self.fit_seconds, _LEAST_REST), _MOST_REST)
             timer = loop.call_later(rest, self._urgent.set)

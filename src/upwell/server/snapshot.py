@@ -91,14 +91,14 @@ class Snapshot:
 
     def history(self, person: Person, k: int, eligible: Flags | None) -> list[Entry]:
         """The user's latest events first. An item that only their newest events name has no title yet."""
-        own, rows = self._events_of(Person(person.name)), [row[1:4] for row in person.news]
+        own, rows = self._events_of(Person(person.name)), [row[1:4] for row in reversed(person.news)]
         times = np.full(len(own), NO_TIME) if own.time is None else own.time
         for place in np.argsort(times, kind="stable")[::-1]:
             if len(rows) < k + len(person.news) and (eligible is None or eligible[own.item[place]]):
                 rating = None if own.rating is None or np.isnan(own.rating[place]) else float(own.rating[place])
                 rows.append((self.item_ids[own.item[place]], int(times[place]), rating))
         return [
-            self._named(self.events.items.index_of(item), {"item_id": item, "timestamp": _when(when), "rating": rating})
+            self._named(self.events.items.index_of(item), taken(item, when, rating))
             for item, when, rating in sorted(rows, key=lambda row: -row[1])[:k]
         ]
 
@@ -111,7 +111,7 @@ class Snapshot:
         return bool(person.news) or self.events.users.index_of(person.name) != NO_ID
 
     def trending(self, k: int, rising: bool, eligible: Flags | None) -> list[Entry]:
-        """Without times, or with too few, the fallback list stands in for a forecast."""
+        """Until the log's times span a horizon, the fallback list stands in for a forecast."""
         with self._forecasting:
             forecast = self._forecast
         if forecast is None:
@@ -125,13 +125,16 @@ class Snapshot:
     @cached_property
     def _forecast(self) -> Prospects | None:
         events, demand = self.events, self.lister.demand
-        if events.clock is None:
+        if events.clock is None or not demand.timed:
             return None
-        events = replace(events, time=demand.clock.closed(events.clock))
+        if demand.clock.skipped > demand.horizon / 2:  # as between an old log and live events
+            events = replace(events, time=demand.clock.closed(events.clock))
         first, last = events.period or (0, 0)
         try:
             return (
-                Prospects.of(Setting(events, last, demand.horizon, demand.horizon, "links")) if last > first else None
+                Prospects.of(Setting(events, last, demand.horizon, demand.horizon, "links"))
+                if last - first >= demand.horizon
+                else None
             )
         except InputError:
             return None
@@ -156,7 +159,7 @@ class Snapshot:
         new |= {"item": items[items != NO_ID]}
         columns: dict[str, Any] = {
             name: np.concatenate([part.get(name, np.full(len(part["item"]), ABSENT.get(name))) for part in (old, new)])
-            for name in (old.keys() | new.keys()) - (set() if events.period else {"time"})
+            for name in (old.keys() | new.keys())
         }
         user_codes = np.zeros(len(columns["item"]), np.int32)
         return Events(
@@ -177,5 +180,7 @@ class Snapshot:
         return {"item_id": self.item_ids[item]} | entry | ({"title": self.titles[item]} if self.titles else {})
 
 
-def _when(microseconds: int) -> datetime | None:
-    return None if microseconds == NO_TIME else _EPOCH + timedelta(microseconds=microseconds)
+def taken(item: object, microseconds: int, rating: float | None) -> Entry:
+    """An entry of a history."""
+    when = None if microseconds == NO_TIME else _EPOCH + timedelta(microseconds=microseconds)
+    return {"item_id": item, "timestamp": when, "rating": rating}

@@ -25,8 +25,7 @@ _ALL_TIME_PART = 1e-4  # keeps the items of long ago in order
 _NEWCOMER_WEIGHT, _SETTLING_IN = 0.15, 0.25  # a first link's weight, and the horizons until half of the rest is gained
 _OUTLIERS = 0.002  # the strongest links set no trend: this share of them count as the next strongest
 _REPEAT_WEIGHT = 0.1  # of a first contact's
-_LONGEST_LULL = 0.5  # horizons
-_CLOSURE = 4  # times as long as the longest lull. Next to nothing is left of such a gap
+_SHORTEST_LULL, _LONGEST_LULL, _LULL_A_HORIZON_OF_TRAFFIC = 1 / 16, 2, 8  # all in horizons
 _MOST_LINKS = 1_000_000  # to learn from
 _MOST_PERIODS = 1 << 16
 
@@ -48,20 +47,31 @@ class _Part(NamedTuple):
 
 
 class Clock:
-    """Ages in horizons. A lull in the whole log is cut short, so that a closure or a late event wipes out no trend."""
+    """Ages in horizons. A lull in the whole log counts only as far as the traffic since has made up for it.
+
+    So a closure, a late event or a trickle of them wipes out no trend.
+    """
 
     def __init__(self, times: Times, horizon: int) -> None:
         times = np.sort(times)
         times = times[np.searchsorted(times, NO_TIME, side="right") :]
-        gaps = np.diff(times)
-        longest = int(_LONGEST_LULL * horizon)
-        if gaps.max(initial=0) > longest:
-            longest = max(longest, int(np.quantile(gaps[gaps > 0], 0.5, method="lower")))
         self.now, self.horizon = int(times[-1]) if len(times) else 0, horizon
-        self._lull_ends = times[1:][gaps > longest]
-        lulls = gaps[gaps > longest]
-        left = np.where(lulls > _CLOSURE * longest, longest // _CLOSURE**2, longest)
-        self._cut_since = np.append((lulls - left)[::-1].cumsum()[::-1], 0)
+        gaps = np.diff(times)
+        lulls = np.flatnonzero(gaps > _SHORTEST_LULL * horizon)
+        left = gaps[lulls]
+        if len(lulls):
+            some = times[:: len(times) // 1_000 + 1]
+            usual = np.median(np.searchsorted(times, some, side="right") - np.searchsorted(times, some - horizon))
+            earned = (_LULL_A_HORIZON_OF_TRAFFIC * (len(gaps) - lulls) / usual).clip(max=_LONGEST_LULL) * horizon
+            step = np.quantile(gaps[gaps > 0], 0.5, method="lower")  # such as a day, in a log of dates
+            left = left.clip(max=earned.astype(np.int64).clip(step))
+        cut = left < gaps[lulls]
+        self._lull_ends = times[lulls[cut] + 1]
+        self._cut_since = np.append((gaps[lulls] - left)[cut][::-1].cumsum()[::-1], 0)
+
+    @property
+    def skipped(self) -> int:
+        return int(self._cut_since[0])
 
     def closed(self, times: Times) -> Times:
         """The times, moved towards now by what was cut from the lulls after them."""
@@ -83,7 +93,9 @@ class Demand:
 
     def __init__(self, graph: Graph, horizon: int, lesson: Lesson | None = None, learning: bool = True) -> None:
         self.graph, self.horizon, self._learning = graph, horizon, learning
-        self.timed = graph.times is not None and bool((graph.times != NO_TIME).any())
+        self.timed = graph.times is not None and 2 * np.count_nonzero(graph.times != NO_TIME) >= max(
+            len(graph.times), 1
+        )
         self.lesson = lesson if lesson and self.timed and self._is_fresh(lesson) else None
 
     def _is_fresh(self, lesson: Lesson) -> bool:
