@@ -20,6 +20,7 @@ def main():
             "upwell": lambda: run(
                 UPWELL, "recommend", log, "--method", "hybrid", "-o", lists, "--threads", THREADS, "-q"
             ),
+            "upwell, default": lambda: run(UPWELL, "recommend", log, "-o", lists, "--threads", THREADS, "-q"),
             "pandas and implicit ALS": lambda: run(*script, "als", log, lists),
             "pandas and implicit cosine": lambda: run(*script, "cosine", log, lists),
         }

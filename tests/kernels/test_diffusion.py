@@ -123,6 +123,7 @@ def test_a_cpu_without_wide_vectors_gives_the_same_lists(tmp_path):
     assert cached.stdout == first.stdout
     assert "Compiling" not in cached.stderr
     assert "scipy.linalg" not in cached.stderr
+    assert "scipy.special" not in cached.stderr
 
     for index in (tmp_path / "cache").rglob("sparse.*.nbi"):
         index.write_bytes(index.read_bytes()[:-20])

@@ -7,7 +7,6 @@ share users do not pass for fresh evidence.
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy.special import stdtr, stdtrit
 
 from upwell._kernels.sparse import Doubles, Indices, Singles
 from upwell.metrics.outcome import Estimate
@@ -46,11 +45,15 @@ class Tally:
 
     @property
     def margin(self) -> float:
+        from scipy.special import stdtrit  # only here, since every command imports this module
+
         return float(stdtrit(self.sample - 1, (1 + CONFIDENCE) / 2) * self.error)
 
     @property
     def p_value(self) -> float:
         """Of the two-sided t-test that the value is zero."""
+        from scipy.special import stdtr
+
         if not self.value or np.isnan(error := self.error):
             return 1.0
         if not error:  # all agree, which a few can do by chance
