@@ -14,7 +14,7 @@ import upwell
 from upwell.data.generated import generate
 
 EVENTS, USERS, ITEMS = 12_000_000, 1_050_000, 50_000
-BUDGETS, ROUNDS = (0.05, 1), 3
+BUDGETS, ROUNDS = (0.05, 1), 5
 
 
 def main():

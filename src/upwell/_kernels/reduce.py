@@ -28,12 +28,12 @@ def _row_sums(rows: Rows, by_column: Doubles, out: Doubles) -> None:
 def row_totals(rows: Rows, values: NDArray[Any]) -> Doubles:
     """The sum of each row's part of `values`, which has a value for each entry."""
     totals = np.empty(rows.height)
-    _row_totals(rows, values.astype(np.float64, copy=False), totals)
+    _row_totals(rows, values if values.dtype == np.float32 else values.astype(np.float64, copy=False), totals)
     return totals
 
 
 @kernel
-def _row_totals(rows: Rows, values: Doubles, out: Doubles) -> None:
+def _row_totals(rows: Rows, values: NDArray[Any], out: Doubles) -> None:
     for index in range(len(out)):
         total = 0.0
         for value in span(rows, values, index):

@@ -28,7 +28,8 @@ class Outlook:
     def _lately(self) -> tuple[Doubles, Doubles]:
         """By user, their links fading with age, and the same with those made in one visit marked down."""
         links, ages = self.demand.graph.links, self.demand.latest_ages
-        faded, rough = _MEMORY / (_MEMORY + ages), ages.astype(np.float32)
+        rough = ages.astype(np.float32)
+        faded = _MEMORY / (_MEMORY + rough)
         together = alike_in_row(links, (rough * _VISITS_A_HORIZON).clip(max=_MOST_VISITS).astype(np.uint32))
         return row_totals(links, faded), row_totals(links, faded / np.sqrt(np.sqrt(together, dtype=np.float32)))
 

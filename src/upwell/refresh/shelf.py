@@ -55,7 +55,9 @@ class Moment:
     @cached_property
     def counts(self) -> Indices:
         """Each user's events."""
-        return np.bincount(self.events.user + 1, minlength=len(self.events.users) + 1)[1:]
+        counts = np.zeros(len(self.events.users) + 1, np.int64)  # the last is the guests'
+        np.add.at(counts, self.events.user, 1)
+        return counts[:-1]
 
     @cached_property
     def outlook(self) -> Outlook:
