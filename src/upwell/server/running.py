@@ -102,6 +102,7 @@ def _warm_up(service: Service) -> None:
             snapshot.for_basket([item], 3, ~snapshot.marks([item]), repeats, 0.5)
         snapshot.similar(0, 3, None)
         snapshot.explain(people[1], 0, None)
+    model.recommend()
     model.lister.scorer.hold(always=True)
     model.recommend([0])
 
