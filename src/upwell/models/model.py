@@ -176,8 +176,8 @@ class Model:
     def update(self, source: Source, **options: Any) -> Self:
         """Take in more events, read by the same rules as the log. The method and its horizon stay.
 
-        The result equals a fit to all the events, but that `timely` learns its forecast anew only once the log has
-        moved on by an eighth of the horizon, or grown by an eighth.
+        The result equals a fit to all the events, but that `timely` adjusts its learned forecast, and learns it anew
+        only once the log has moved on by an eighth: of the horizon, of its size, or of the trend.
         """
         with _UPDATING:
             if len(later := self.read(source, **options)):
