@@ -14,7 +14,17 @@ from upwell.data.account import Account
 from upwell.data.frames import Table, handed_back
 from upwell.data.ids import NO_ID, IdCodes, Ids, merged
 from upwell.data.options import Moment, Rules
-from upwell.data.times import DAY, NO_TIME, Times, default_horizon, moment, spelled, spelled_duration, without_strays
+from upwell.data.times import (
+    DAY,
+    NO_TIME,
+    Times,
+    default_horizon,
+    moment,
+    mostly_known,
+    spelled,
+    spelled_duration,
+    without_strays,
+)
 from upwell.errors import InputError, UpwellWarning, counted
 
 Amounts = NDArray[np.float64]
@@ -76,8 +86,7 @@ class Events:
 
     @cached_property
     def is_timed(self) -> bool:
-        """Whether most events have a time. A few that do must not make the whole trend."""
-        return self.clock is not None and 2 * int(np.count_nonzero(self.clock != NO_TIME)) >= len(self)
+        return mostly_known(self.clock)
 
     @cached_property
     def rating_top(self) -> float | None:

@@ -143,7 +143,7 @@ class Graph:
             times=None if times is None else times[kept],
             strengths=strengths,
             own_items=events.own_items if events.rules.network else None,
-            repeated=None if pairs.single else pairs.visits(clock, events.favourable, kept),
+            repeated=None if pairs.single else pairs.visits(clock, times, events.favourable, kept),
         )
 
 
@@ -186,13 +186,13 @@ class _Pairs:
             )
         return self._reduced(np.fmin, ratings)
 
-    def visits(self, clock: Times | None, favourable: Flags, kept: Flags | slice) -> Visits:
+    def visits(self, clock: Times | None, first: Times | None, favourable: Flags, kept: Flags | slice) -> Visits:
         times = np.arange(len(self.order)) if clock is None else clock  # without times, each event is a visit
         times = times if favourable.all() else np.where(favourable.take(self.order), times, NO_TIME)
         counts, latest = np.empty(len(self.starts) - 1), np.empty(len(self.starts) - 1, np.int64)
         while not visit(times, self.starts, NO_TIME, counts, latest):
             table = pl.DataFrame({"pair": np.repeat(np.arange(len(counts)), np.diff(self.starts)), "time": times})
             times = table.sort(pl.all())["time"].to_numpy(writable=True)
-        if clock is not None and (unknown := latest == NO_TIME).any():
-            latest[unknown] = self.earliest(clock)[unknown]
+        if first is not None and (unknown := latest == NO_TIME).any():
+            latest[unknown] = first[unknown]
         return Visits(counts[kept].clip(1), None if clock is None else latest[kept])

@@ -28,7 +28,7 @@ _COMPACT = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 _EARLIEST, _LATEST = -62_135_596_800 * SECOND, 253_402_300_800 * SECOND - 1  # the years 1 to 9999
 _YEAR_100 = -59_011_459_200 * SECOND
 _STRAY_SHARE = 0.001
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 _DATES = (
     (r"\d{4}([-/.])\d\d?\1\d\d?", "%Y{mark}%m{mark}%d"),
@@ -216,8 +216,8 @@ def moment(value: Moment) -> int:
         try:
             when = datetime.fromisoformat(text if "-" in text[1:] or re.fullmatch(r"(19|20)\d{6}(T.*)?", text) else "")
         except ValueError:
-            when = _EPOCH + timedelta(seconds=float(text))
-        return (when.replace(tzinfo=when.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1)
+            when = EPOCH + timedelta(seconds=float(text))
+        return (when.replace(tzinfo=when.tzinfo or UTC) - EPOCH) // timedelta(microseconds=1)
     except (ValueError, OverflowError):
         raise InputError(
             f"{quoted(value)} is not a time. Give ISO 8601, such as 2024-03-01T12:00, or Unix seconds."
@@ -247,6 +247,11 @@ def default_horizon(span: int) -> int:
 
 def spelled(time: int) -> str:
     return str(np.datetime64(int(time), "us").astype("datetime64[s]")).replace("T", " ")
+
+
+def mostly_known(times: Times | None) -> bool:
+    """A few entries that have a time must not make the whole trend."""
+    return times is not None and 2 * int(np.count_nonzero(times != NO_TIME)) >= max(len(times), 1)
 
 
 def without_strays(times: Times) -> Times:

@@ -3,7 +3,7 @@
 import os
 import warnings
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -18,9 +18,18 @@ from upwell.errors import InputError, UpwellWarning, listed
 _LEADING_COLUMNS = 3
 
 
-class _IdColumn(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class _IdColumn:
     ids: Ids
     codes: IdCodes
+    titles: pl.Series
+
+    @cached_property
+    def commonest(self) -> pl.DataFrame:
+        """Each code's title."""
+        rows = pl.DataFrame({"code": self.codes, "title": self.titles}).filter(pl.col("code") != NO_ID).drop_nulls()
+        counts = rows.group_by(pl.all()).len().sort("len", "title", descending=[True, False])
+        return counts.unique("code", keep="first")
 
 
 @dataclass(frozen=True)
@@ -29,7 +38,6 @@ class Titles:
 
     source: str
     id_columns: list[_IdColumn]  # the likeliest first; the one that knows most of a result's items is used
-    titles: pl.Series
 
     @staticmethod
     def read(path: files.PathLike, encoding: str | None = None) -> "Titles":
@@ -45,9 +53,10 @@ class Titles:
                 )
                 titles, *columns = sheet.load([title, *positions])
                 cells = [Cells(values, sheet, at) for values, at in zip(columns, positions, strict=True)]
-                usable = [_IdColumn(*ids_in(column)) for column in cells if castable_to_text(column.values)]
+                usable = [ids_in(column) for column in cells if castable_to_text(column.values)]
                 if usable and castable_to_text(titles):
-                    return Titles(sheet.name, usable, text_of(titles))
+                    texts = text_of(titles)
+                    return Titles(sheet.name, [_IdColumn(ids, codes, texts) for ids, codes in usable])
         found = f" Its columns are {listed(sheets[0].header)}." if sheets and sheets[0].header else ""
         raise InputError(
             f"{os.fspath(path)}: --titles needs ids, and a column named title, name or description.{found}"
@@ -63,13 +72,11 @@ class Titles:
         return table
 
     def of(self, items: pl.Series) -> pl.Series:
-        trials = [(column.ids.find(items), column.codes) for column in self.id_columns]
-        found, codes = max(trials, key=lambda trial: np.count_nonzero(trial[0] != NO_ID))
+        trials = [(column.ids.find(items), column) for column in self.id_columns]
+        found, column = max(trials, key=lambda trial: np.count_nonzero(trial[0] != NO_ID))
         if len(items) and (found == NO_ID).all():
             warnings.warn(f"{self.source} has no title for {listed(items.sort(), 3)}", UpwellWarning, stacklevel=3)
-        rows = pl.DataFrame({"code": codes, "title": self.titles}).filter(pl.col("code") != NO_ID).drop_nulls()
-        counts = rows.group_by(pl.all()).len().sort("len", "title", descending=[True, False])
-        best = counts.unique("code", keep="first")
+        best = column.commonest
         return pl.Series(found).replace_strict(best["code"], best["title"], default=None, return_dtype=pl.String)
 
 

@@ -31,7 +31,7 @@ class Fold:
     def demand(self, horizon: int | None) -> Demand:
         """Methods share it, and so its forecast."""
         horizon = horizon or self.horizon
-        return self._demands.setdefault(horizon, Demand(self.graph, horizon))
+        return self._demands.get(horizon) or self._demands.setdefault(horizon, Demand(self.graph, horizon))
 
     @cached_property
     def queries(self) -> Queries:

@@ -12,13 +12,13 @@ from upwell._kernels.sparse import Flags, Indices
 from upwell.data.files import id_list
 from upwell.data.ids import NO_ID, Ids, alike, asked_ids, picked
 from upwell.errors import InputError, UpwellWarning, counted, listed, quoted
-from upwell.models.lists import Lister, Lists
+from upwell.models.lists import SOURCES, Lister, Lists
 
 Id = str | int
 SomeIds = Iterable[Id] | Id | os.PathLike[str]
 """Ids in any collection, a single id, or the `Path` of a file with one on each line."""
 
-_SOURCES = pl.Series("source", ["fallback", "personal"])
+_SOURCES = pl.Series("source", SOURCES)
 _SHOWN_IDS = 5
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from upwell._kernels.best import Queries, Ranked
 from upwell._kernels.fill import fill
 from upwell._kernels.reduce import row_totals
-from upwell._kernels.sparse import Flags, Indices, Singles, single_entries, union
+from upwell._kernels.sparse import Flags, Indices, Singles, rows_from_pairs, single_entries, union
 from upwell.arguments import checked_length, checked_novelty
 from upwell.data.graph import Graph
 from upwell.errors import InputError
@@ -16,6 +16,7 @@ from upwell.models.base import Method, Scorer
 from upwell.trends.demand import Demand
 
 MOST_ROWS = 1_000_000_000
+SOURCES = ("fallback", "personal")  # by `Lists.personal`
 
 
 class Lists(NamedTuple):
@@ -60,13 +61,20 @@ class Lister:
     def __init__(self, demand: Demand, method: Method, threads: int) -> None:
         self.graph, self.demand, self.scorer = demand.graph, demand, method.scorer(demand.graph, demand, threads)
 
-    def using(self, scorer: Scorer) -> Self:
+    def _using(self, scorer: Scorer) -> Self:
         other = copy.copy(self)
         other.scorer = scorer
         return other
 
     def dialled(self, novelty: float) -> Self:
-        return self.using(self.scorer.dialled(float(novelty))) if checked_novelty(novelty) else self
+        return self._using(self.scorer.dialled(float(novelty))) if checked_novelty(novelty) else self
+
+    def for_similar(self) -> Self:
+        return self._using(self.scorer.for_similar)
+
+    def of_basket(self, items: Indices, repeats: bool) -> Queries:
+        """One query, from distinct items in ascending order."""
+        return self.scorer.of_baskets(rows_from_pairs(np.zeros_like(items), items, 1), repeats)
 
     def of_users(self, users: Indices | None, repeats: bool) -> Queries:
         """-1 is an unknown user, and None is all of them."""

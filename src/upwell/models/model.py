@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from upwell._kernels.best import Queries
-from upwell._kernels.sparse import rows_from_pairs, single_entries
+from upwell._kernels.sparse import single_entries
 from upwell._kernels.threads import thread_count
 from upwell.data.events import Events
 from upwell.data.files import PathLike
@@ -124,8 +124,7 @@ class Model:
         events, lister = fitted = self._dialled(novelty)
         names, indices = found(events.items, items)
         warn_unknown(names, indices, "item", "will be ignored in the basket")
-        basket = np.unique(indices[indices != NO_ID])
-        queries = lister.scorer.of_baskets(rows_from_pairs(np.zeros_like(basket), basket, 1), repeats)
+        queries = lister.of_basket(np.unique(indices[indices != NO_ID]), repeats)
         return _table(
             events, self._top(fitted, queries, k, only, exclude, 1), None, events.items.values.alias("item_id")
         )
@@ -142,7 +141,7 @@ class Model:
     ) -> Table:
         """For an item, several, or all of them: the items that go with it."""
         events, lister = self._fitted
-        lister = lister.using(lister.scorer.for_similar).dialled(novelty)
+        lister = lister.for_similar().dialled(novelty)
         indices = np.arange(len(events.items)) if item is None else known_ids(events.items, item, "item")
         queries = lister.scorer.of_baskets(single_entries(indices), False)
         lists = self._top(_Fitted(events, lister), queries, k, only, exclude, threads)

@@ -73,7 +73,7 @@ def restore(path: Path) -> Recipe:
 
 
 def packed(recipe: Recipe) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
-    """As JSON and arrays. Refresh stores and server folders hold these too, so a change raises their versions."""
+    """As JSON and arrays. Refresh stores hold these too, so a change raises their version."""
     events, lesson = recipe.events, recipe.lesson
     content = {
         "method": str(recipe.method),

@@ -64,7 +64,7 @@ class Timely(TrendMethod):
 class _TimelyScorer(Scorer):
     def __init__(self, method: Timely, graph: Graph, demand: Demand) -> None:
         self.method, self.graph, self.demand = method, graph, demand
-        self.paths = paths = graph if graph.own_items is None else circles_of(graph)
+        paths = graph if graph.own_items is None else circles_of(graph)
         network = network_of(paths, method.source, method.user)
         self.handed_on = network.source * row_sums(
             paths.by_item, network.user_weights * row_totals(paths.links, paths.weights)

@@ -90,9 +90,7 @@ def _advanced(
     events, lister = model.events, model.lister.dialled(settings.novelty)
     if schedule.max_age and not events.period:
         raise InputError(f"{events.account.source} has no times, which --max-age needs.")
-    if settings.rerank and lister.scorer.trend is None:
-        raise InputError(f"--rerank follows the trend, and {model.method.name} has none. Use timely.")
-    moment = Moment(events, lister.demand, settings.repeats, lister.scorer.trend, settings.rerank, eligible)
+    moment = Moment(events, lister.demand, settings.repeats, lister.scorer.trend, settings.rerank, model.method.name)
     users, items, depth = len(events.users), len(events.items), depth_for(settings.k)
     check_size(users, depth)
 
@@ -102,7 +100,7 @@ def _advanced(
         undelivered[events.users.find(old.recipe.events.users.at(np.flatnonzero(old.undelivered)))] = True
     if anew or (old and _differ(old.settings, settings)):
         shelf = Shelf.empty(users, items, depth)
-    refiltered = shelf.filter_by(moment)
+    refiltered = shelf.filter_by(moment, eligible)
     new, due = int((shelf.sizes == 0).sum()), np.flatnonzero(shelf.due(moment, schedule))
     shelf.renew(moment, due, lister.top(lister.of_users(due, settings.repeats), eligible, depth, model.threads))
     changed = _changed(before, shelf.lists.entries[:, : settings.k])

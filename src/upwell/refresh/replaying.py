@@ -72,9 +72,7 @@ class _Maker:
         else:
             lister = Lister(demand, self.method, self.threads)
             trend, make = lister.scorer.trend, partial(self._own, lister, fold)
-        if self.rerank and trend is None:
-            raise InputError(f"--rerank follows the trend, and {self.label} has none. Use timely.")
-        return Moment(fold.train, demand, fold.repeats, trend, self.rerank), make
+        return Moment(fold.train, demand, fold.repeats, trend, self.rerank, self.label), make
 
     def _own(self, lister: Lister, fold: Fold, users: Indices) -> Lists:
         return lister.top(lister.of_users(users, fold.repeats), None, self.depth, self.threads)

@@ -1,7 +1,7 @@
 """The lists that users hold, and the cheap steps that keep them valid between refreshes. All in indices."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import InitVar, dataclass
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +13,7 @@ from upwell._kernels.fill import drop_closed, fill
 from upwell._kernels.sparse import Doubles, Flags, Indices, empty_rows
 from upwell.data.events import Events
 from upwell.data.times import DAY, Times
+from upwell.errors import InputError
 from upwell.models.lists import Lists, open_queries
 from upwell.refresh.outlook import Outlook, Standing
 from upwell.refresh.schedule import Schedule
@@ -40,7 +41,11 @@ class Moment:
     repeats: bool
     trend: Doubles | None  # by item, what the method's scores are in proportion to
     rerank: bool
-    eligible: Flags | None = None
+    method: InitVar[str]
+
+    def __post_init__(self, method: str) -> None:
+        if self.rerank and self.trend is None:
+            raise InputError(f"--rerank follows the trend, and {method} has none. Use timely.")
 
     @cached_property
     def time(self) -> int:
@@ -104,9 +109,9 @@ class Shelf:
         entries[users, :width], scores[users, :width], personal[users, :width] = lists
         entries[users, width:], scores[users, width:], personal[users, width:] = -1, 0, False
 
-    def filter_by(self, moment: Moment) -> bool:
-        """Take on the moment's filter. Returns whether it is another, which leaves no list up to date."""
-        eligible = np.ones(len(self.eligible), np.bool_) if moment.eligible is None else moment.eligible
+    def filter_by(self, moment: Moment, eligible: Flags | None) -> bool:
+        """Take on a filter. Returns whether it is another, which leaves no list up to date."""
+        eligible = np.ones(len(self.eligible), np.bool_) if eligible is None else eligible
         if differs := not np.array_equal(eligible, self.eligible):
             self.eligible, self.sizes = eligible, self.sizes.clip(max=len(moment.events) - 1)
         return differs
@@ -132,7 +137,7 @@ class Shelf:
                 self._rerank(moment, moment.trend)
             self.trend = moment.trend
         self.put(users, lists)
-        fill(self.lists.entries, moment.demand.order, moment.eligible, moment.queries)
+        fill(self.lists.entries, moment.demand.order, self.eligible, moment.queries)
         self.times[users], self.sizes[users], self.counts[users] = moment.time, len(moment.events), moment.counts[users]
 
     def _rerank(self, moment: Moment, now: Doubles) -> None:

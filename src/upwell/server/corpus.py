@@ -1,6 +1,6 @@
 """All that a server knows: its source and the events since, and the model that they make."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -41,7 +41,7 @@ class Corpus:
         source = replace(source, time=source.clock, vetted=True, rules=rules, from_pandas=False)
         return Corpus(source, events_of([], source.rules), method, horizon, seed)
 
-    def extended(self, pages: Sequence[Sequence[tuple[object, ...]]]) -> "Corpus":
+    def extended(self, pages: Iterable[Sequence[tuple[object, ...]]]) -> "Corpus":
         parts = [self.live] * bool(len(self.live)) + [events_of(page, self.source.rules) for page in pages if page]
         return replace(self, live=joined(parts)) if parts else self
 

@@ -24,8 +24,6 @@ from upwell.server.snapshot import Entry, Person, Snapshot, taken
 Name = Annotated[str, Query(min_length=1, max_length=schemas.MOST_ID_LENGTH)]
 Length = Annotated[int, Query(ge=1, le=schemas.MOST_K)]
 
-_RECENT_USERS = 8
-
 
 def _reply(entries: list[Entry]) -> Response:
     """Past FastAPI's own check of the response, which would take as long as making the list."""
@@ -132,7 +130,7 @@ def add_reads(app: FastAPI, service: Service) -> None:
             failure=service.failure or None,
             hidden=len(service.hidden),
             intake=[service.intake[int(now // 60) - back] for back in reversed(range(INTAKE_MINUTES))],
-            recent_users=snapshot.last_users(_RECENT_USERS) if snapshot else [],
+            recent_users=snapshot.last_users if snapshot else [],
         )
 
 

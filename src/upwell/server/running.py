@@ -95,7 +95,7 @@ def _warm_up(service: Service) -> None:
     assert recipe
     model = Model(recipe, 1)
     for snapshot in filter(None, (Snapshot(model, None), service.snapshot)):
-        (user,), item = snapshot.last_users(1), snapshot.item_ids[0]
+        user, item = snapshot.last_users[0], snapshot.item_ids[0]
         people = [Person(str(user)), Person(str(user), [Row(user, item, 0)]), Person("")]
         for repeats in (False, True):
             snapshot.recommend(people, 3, None, repeats, 0)

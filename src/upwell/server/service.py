@@ -4,9 +4,10 @@ import asyncio
 import sqlite3
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
+from itertools import chain
 from typing import Literal, TypeVar
 
 from upwell import progress
@@ -38,7 +39,7 @@ class Service:
     ) -> None:
         self._journal, self._titles = journal, titles
         self.hidden, self.intake = journal.hidden(), Counter[int]()  # events by minute
-        self.corpus = corpus.without(journal.erased_among(_people(corpus))).extended(list(journal.pages()))
+        self.corpus = corpus.without(journal.erased_among(_people(corpus))).extended(journal.pages())
         self.snapshot: Snapshot | None = None
         self.eligible: Flags | None = None
         self.pending: list[Change] = []  # durable, but not in the snapshot
@@ -196,9 +197,9 @@ class Service:
         self.eligible = ~self.snapshot.marks(self.hidden) if self.snapshot and self.hidden else None
 
 
-def _people(corpus: Corpus) -> list[object]:
+def _people(corpus: Corpus) -> Iterable[object]:
     source = corpus.source
-    return [*source.users.values, *(source.items.values if source.rules.network else ())]
+    return chain(source.users.values, source.items.values if source.rules.network else ())
 
 
 def _settle(futures: Sequence[asyncio.Future[Result]], outcome: Result | Exception) -> None:

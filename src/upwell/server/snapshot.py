@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from functools import cached_property
 from typing import Any
 
@@ -13,15 +13,15 @@ import polars as pl
 
 from upwell._kernels.best import Queries
 from upwell._kernels.pairs import events_by_user
-from upwell._kernels.sparse import Flags, rows_from_pairs, single_entries
+from upwell._kernels.sparse import Flags
 from upwell.data.events import ABSENT, Events
 from upwell.data.graph import Graph
 from upwell.data.ids import NO_ID, Ids
-from upwell.data.times import NO_TIME
+from upwell.data.times import EPOCH, NO_TIME
 from upwell.data.titles import Titles
 from upwell.errors import InputError
 from upwell.models.boundary import explanation
-from upwell.models.lists import Lister, Lists
+from upwell.models.lists import SOURCES, Lister, Lists
 from upwell.models.model import Model
 from upwell.server.journal import Row
 from upwell.server.rows import amounts_of
@@ -31,8 +31,7 @@ from upwell.trends.trending import Prospects
 Entry = dict[str, Any]
 
 _SMALL = 3_000_000  # links
-_SOURCES = ("fallback", "personal")
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_LAST_EVENTS, _LAST_USERS = 999, 8
 
 
 @dataclass(eq=False)
@@ -53,13 +52,10 @@ class Snapshot:
         self._starts, self._order = events_by_user(self.events.user, len(self.events.users))
         self._everyone = self.lister.of_users(None, False) if self.is_small else None
         self._forecasting, self._rules = threading.Lock(), self.events.settled_rules
+        self._similar, self.last_users = self.lister.for_similar(), _last_users(self.events)
         self.lister.scorer.hold()
         # What the first request would otherwise wait for.
-        _ = self.events.users.index_of(""), self.events.items.index_of(""), self.lister.demand.order, self._similar
-
-    @cached_property
-    def _similar(self) -> Lister:
-        return self.lister.using(self.lister.scorer.for_similar)
+        _ = self.events.users.index_of(""), self.events.items.index_of(""), self.lister.demand.order
 
     def marks(self, items: Collection[object]) -> Flags:
         marked = np.zeros(len(self.item_ids) + 1, np.bool_)
@@ -75,12 +71,12 @@ class Snapshot:
     def for_basket(
         self, items: Sequence[object], k: int, eligible: Flags | None, repeats: bool, novelty: float
     ) -> list[Entry]:
-        lister, basket = self.lister.dialled(novelty), np.flatnonzero(self.marks(items))
-        queries = lister.scorer.of_baskets(rows_from_pairs(np.zeros_like(basket), basket, 1), repeats)
+        lister = self.lister.dialled(novelty)
+        queries = lister.of_basket(np.flatnonzero(self.marks(items)), repeats)
         return self._entries(lister.top(queries, eligible, k, 1))
 
     def similar(self, item: int, k: int, eligible: Flags | None) -> list[Entry]:
-        queries = self._similar.scorer.of_baskets(single_entries(np.array([item])), False)
+        queries = self._similar.of_basket(np.array([item]), False)
         return self._entries(self._similar.top(queries, eligible, k, 1))
 
     def explain(self, person: Person, item: int, eligible: Flags | None) -> list[Entry]:
@@ -101,11 +97,6 @@ class Snapshot:
             self._named(self.events.items.index_of(item), taken(item, when, rating))
             for item, when, rating in sorted(rows, key=lambda row: -row[1])[:k]
         ]
-
-    def last_users(self, count: int) -> list[str | int]:
-        """Some of those at the end of the log."""
-        users = self.events.user[self.events.user != NO_ID][:-1_000:-1]
-        return self.events.users.at(np.array(list(dict.fromkeys(users.tolist()))[:count])).to_list()
 
     def knows(self, person: Person) -> bool:
         return bool(person.news) or self.events.users.index_of(person.name) != NO_ID
@@ -169,7 +160,7 @@ class Snapshot:
     def _entries(self, lists: Lists) -> list[Entry]:
         rows = zip(lists.entries[0].tolist(), lists.scores[0].tolist(), lists.personal[0].tolist(), strict=True)
         return [
-            self._named(item, {"rank": rank, "score": score, "source": _SOURCES[personal]})
+            self._named(item, {"rank": rank, "score": score, "source": SOURCES[personal]})
             for rank, (item, score, personal) in enumerate(rows, 1)
             if item >= 0
         ]
@@ -180,7 +171,13 @@ class Snapshot:
         return {"item_id": self.item_ids[item]} | entry | ({"title": self.titles[item]} if self.titles else {})
 
 
+def _last_users(events: Events) -> list[str | int]:
+    """Some of those at the end of the log."""
+    users = events.user[events.user != NO_ID][::-1][:_LAST_EVENTS]
+    return events.users.at(np.array(list(dict.fromkeys(users.tolist()))[:_LAST_USERS])).to_list()
+
+
 def taken(item: object, microseconds: int, rating: float | None) -> Entry:
     """An entry of a history."""
-    when = None if microseconds == NO_TIME else _EPOCH + timedelta(microseconds=microseconds)
+    when = None if microseconds == NO_TIME else EPOCH + timedelta(microseconds=microseconds)
     return {"item_id": item, "timestamp": when, "rating": rating}

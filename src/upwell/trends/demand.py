@@ -12,7 +12,7 @@ import numpy as np
 from upwell._kernels.reduce import alike_in_row, greatest_in_row
 from upwell._kernels.sparse import Doubles, Indices, Singles
 from upwell.data.graph import Graph
-from upwell.data.times import NO_TIME, Times
+from upwell.data.times import NO_TIME, Times, mostly_known
 from upwell.trends.activity import Activity, Stream
 from upwell.trends.base import Question
 from upwell.trends.learned import Learned
@@ -93,9 +93,7 @@ class Demand:
 
     def __init__(self, graph: Graph, horizon: int, lesson: Lesson | None = None, learning: bool = True) -> None:
         self.graph, self.horizon, self._learning = graph, horizon, learning
-        self.timed = graph.times is not None and 2 * np.count_nonzero(graph.times != NO_TIME) >= max(
-            len(graph.times), 1
-        )
+        self.timed = mostly_known(graph.times)
         self.lesson = lesson if lesson and self.timed and self._is_fresh(lesson) else None
 
     def _is_fresh(self, lesson: Lesson) -> bool:

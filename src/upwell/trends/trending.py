@@ -81,9 +81,8 @@ class Prospects(NamedTuple):
         """That of `trending`, with each item's index."""
         setting, past, forecast = self
         lately = past.recent(setting.recent)
-        by_total = np.argsort(-past.totals, kind="stable")[
-            : np.count_nonzero(past.totals)
-        ]  # the order that breaks ties
+        # The order that breaks ties.
+        by_total = np.argsort(-past.totals, kind="stable")[: np.count_nonzero(past.totals)]
         on_top, ever_top = top_of(lately[by_total], k), np.arange(len(by_total)) < k
         places = np.flatnonzero(~on_top) if rising else np.arange(len(by_total))
         places = places if eligible is None else places[eligible[by_total[places]]]
