@@ -70,6 +70,8 @@ def __getattr__(name: str) -> object:
     """Public names are imported on first use, so that `import upwell` loads neither Numba nor Polars."""
     if name == "__all__":
         return list(_modules())
+    if name == "spark":
+        return import_module("upwell.spark")
     if module := _modules().get(name):
         return globals().setdefault(name, getattr(import_module(module), name))
     raise AttributeError(f"module 'upwell' has no attribute {name!r}")

@@ -17,12 +17,16 @@ from upwell.models.base import Method, TrendMethod
 from upwell.models.model import Model
 from upwell.models.registry import RECOMMENDERS
 from upwell.models.saving import Recipe
+from upwell.models.timely import Timely
 
 AUTO = "auto"
 
 
-def method_for(method: str | Method) -> Method | None:
+def method_for(method: str | Method, neighbours: int | None = None) -> Method | None:
     """The method that a user's text or object stands for, or None for `auto`."""
+    if neighbours is not None:
+        pruned = ((named := method_for(method)) or Timely()).changed(neighbours=neighbours)
+        return named and pruned
     if isinstance(method, Method):
         return method
     if not isinstance(method, str):
@@ -41,6 +45,7 @@ def fit(
     *,
     horizon: str | timedelta | None = None,
     seed: int = 0,
+    neighbours: int | None = None,
     threads: int | None = None,
     **options: Any,
 ) -> Model:
@@ -49,8 +54,9 @@ def fit(
     `method` is a name with any parameters, such as "hybrid:lam=0.4", or an object such as `upwell.Hybrid(lam=0.4)`.
     With "auto", the model's `method` says what was chosen, and its `reason` why. `seed` picks the samples for that.
     `horizon`, such as "7d", is how far ahead the trend looks. `threads` defaults to every core.
+    `neighbours` keeps only that many of each item's strongest ties, which is faster on a huge catalogue, and not exact.
     """
-    named, ahead = method_for(method), None if horizon is None else duration(horizon)
+    named, ahead = method_for(method, neighbours), None if horizon is None else duration(horizon)
     if named and (own := options.keys() & type(named).model_fields.keys()):
         raise InputError(f"A method's parameters go in its text, as in '{named.name}:{min(own)}={options[min(own)]}'.")
     if named and ahead and named.own_horizon() not in (None, ahead):
@@ -58,16 +64,17 @@ def fit(
     events, seed = read(source, **options), whole_number("seed", seed, 0)
     if named is None:
         events.check_users()
-        return Model(chosen(events, ahead, seed, thread_count(threads)), threads)
+        return Model(chosen(events, ahead, seed, thread_count(threads), neighbours), threads)
     if isinstance(named, TrendMethod) and not events.period:
         progress.note(f"The log has no times, so {named.name} takes all-time popularity for the trend.")
     return Model(Recipe(events, named, ahead), threads)
 
 
-def chosen(events: Events, horizon: int | None, seed: int, threads: int) -> Recipe:
+def chosen(events: Events, horizon: int | None, seed: int, threads: int, neighbours: int | None = None) -> Recipe:
     method, reason = choose(events, horizon or events.usual_horizon, True, seed, threads)
+    method = method.changed(neighbours=neighbours)
     progress.note(f"Chose --method {method}\n  {reason}")
-    return Recipe(events, method, horizon, None, reason, len(events))
+    return Recipe(events, method, horizon, None, reason, events.size)
 
 
 def outgrown(recipe: Recipe) -> bool:

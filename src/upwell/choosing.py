@@ -10,6 +10,7 @@ from upwell import progress
 from upwell._kernels.sparse import Doubles, Indices, take
 from upwell._kernels.threads import share_out
 from upwell.data.events import Events
+from upwell.data.samples import on_sample, stride_for
 from upwell.data.times import spelled_duration
 from upwell.errors import counted
 from upwell.evaluation.folds import Fold
@@ -45,15 +46,14 @@ class Choice(NamedTuple):
 
 def choose(events: Events, horizon: int, ahead: bool, seed: int, threads: int) -> Choice:
     """`ahead` is whether the lists are for the time after the log."""
-    log = Log(_sample(events, seed), seed, horizon)
+    search = _checked_timely if events.is_timed and ahead else _tuned_diffusion
+    stride = stride_for(events.size, _MOST_EVENTS, events.n_users)
+
+    def chosen(sample: Events) -> Choice:
+        return search(Log(sample if stride == 1 else sample.compacted(), seed, horizon), threads)
+
     with progress.task("Checking the method"):
-        return _checked_timely(log, threads) if events.is_timed and ahead else _tuned_diffusion(log, threads)
-
-
-def _sample(events: Events, seed: int) -> Events:
-    """All the events of every n-th user."""
-    stride = -(-len(events) // _MOST_EVENTS)
-    return events if stride == 1 else events.select(events.user % stride == seed % stride).compacted()
+        return on_sample(events, stride, seed, chosen)
 
 
 @dataclass

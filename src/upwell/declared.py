@@ -48,7 +48,7 @@ class Declared(BaseModel):
         """A parameter's range in words, if it has one."""
         field = cls.model_fields[name]
         limits = {key: getattr(limit, key) for limit in field.metadata for key in ("ge", "le") if hasattr(limit, key)}
-        kind = "a whole number" if field.annotation is int else "a number"
+        kind = "a whole number" if field.annotation in (int, int | None) else "a number"
         return f"{kind} from {limits['ge']:g} to {limits['le']:g}" if len(limits) == 2 else None
 
     def changed(self, **values: object) -> Self:

@@ -25,3 +25,7 @@ def listed(values: Iterable[object], limit: int = 30) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def missing_extra(feature: str, extra: str) -> InputError:
+    return InputError(f"{feature} needs more packages. In upwell's folder, run: pip install '.[{extra}]'")

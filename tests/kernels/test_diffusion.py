@@ -28,7 +28,7 @@ def rows_of(marks):
 
 def diffuser_of(links, target, source, user):
     items, users = np.maximum(links.sum(0), 1.0), np.maximum(links.sum(1), 1.0)
-    network = Network(rows_of(links), rows_of(links.T), users**-user, items**-source)
+    network = Network(*[rows_of(links), rows_of(links.T)] * 2, users**-user, items**-source)
     return Diffuser(network, Targets(items**-target, 0 * items), np.argsort(-links.sum(0), kind="stable"))
 
 

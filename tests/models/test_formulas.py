@@ -47,7 +47,7 @@ def test_text_and_parameter_objects(shop):
         ("hybrid:lam=2", "lam='2': it must be a number from 0 to 1"),
         ("hybrid:lam=nan", "from 0 to 1"),
         ("hybrid:lambda=0.2", "no parameter 'lambda'. Choose from: lam"),
-        ("mass:lam=0.2", "takes none"),
+        ("popular:lam=0.2", "takes none"),
         ("hybrid:0.4", "name:key="),
         ("hybrid:lam=0.1,lam=0.2", "once"),
         ("auto:lam=0.1", "no parameters"),

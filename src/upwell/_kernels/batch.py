@@ -40,7 +40,7 @@ def _score(network: Network, targets: Targets, queries: Queries, sums: Doubles, 
             items, weights = row(queries.profile, first + lane), span(queries.profile, queries.weights, first + lane)
             for entry in range(len(items)):
                 amount = weights[entry] * network.source[items[entry]]
-                for user in row(network.by_item, items[entry]):
+                for user in row(network.sources_by_item, items[entry]):
                     sums[user, np.uint64(lane)] += amount
         for user in range(len(sums)):
             lines.store(sums, user, lines.scale(lines.load(sums, user), network.user_weights[user]))

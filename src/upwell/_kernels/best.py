@@ -5,6 +5,7 @@ stay equal in whatever order their terms were added, and a tie goes to the item 
 A key holds the score's bits above the precedence, so one integer comparison applies the whole rule.
 """
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -87,6 +88,22 @@ def ranked(best: Best, order: Indices) -> Ranked:
     lists = Ranked(np.empty(keys.shape, np.int64), np.empty(keys.shape, np.float32))
     _decode(keys, order, lists)
     return lists
+
+
+def best_of(parts: Iterable[Ranked], queries: int, k: int, order: Indices) -> Ranked:
+    """One list for each query, from lists that share no item."""
+    best, barred = new_best(queries, k, precedence_of(order)), empty_rows(queries)
+    for part in parts:
+        _offer_all(part, barred, best)
+    return ranked(best, order)
+
+
+@kernel
+def _offer_all(lists: Ranked, barred: Rows, best: Best) -> None:
+    for query in range(len(lists.items)):
+        for place, item in enumerate(lists.items[query]):
+            if item >= 0:
+                offer(best, barred, query, item, lists.scores[query, place])
 
 
 @kernel

@@ -11,10 +11,10 @@ from itertools import pairwise
 import numpy as np
 
 from upwell import progress
-from upwell._kernels import batch, held, tiles, walk
+from upwell._kernels import batch, held, matrix, tiles, walk
 from upwell._kernels.best import Best, Queries, Ranked, new_best, precedence_of, ranked
 from upwell._kernels.reduce import row_maxima, row_sums
-from upwell._kernels.sparse import Doubles, Flags, Indices, Rows, Singles
+from upwell._kernels.sparse import Doubles, Flags, Indices, Rows, Singles, empty_rows, single_entries
 from upwell._kernels.threads import share_out
 
 # Rough costs, in links reached by the walk.
@@ -48,6 +48,19 @@ class Diffuser:
         other.targets = self.targets.times(factors)
         return other
 
+    def strongest(self, sources: Indices, neighbours: int, threads: int) -> matrix.Matrix:
+        """For `matrix.network_of`: these rows of W, each with only the items to which it adds most."""
+        network, scale = self.network, self.targets.scale
+        unbiased = Diffuser(network, walk.Targets(scale, np.zeros(len(scale))), self.order)
+        queries = Queries(single_entries(sources), np.ones(len(sources), np.float32), empty_rows(len(sources)), True)
+        items, scores = unbiased.top(queries, None, min(neighbours, len(scale)), threads)
+        rows, targets = sources[np.nonzero(items >= 0)[0]], items[items >= 0]
+        return matrix.entries(rows, targets, scores[items >= 0] / scale[targets] / network.source[rows], len(scale))
+
+    def pruned(self, neighbours: int, threads: int) -> "Diffuser":
+        kept = self.strongest(np.flatnonzero(self.network.sources_by_item.lengths), neighbours, threads)
+        return Diffuser(matrix.network_of(kept, self.network.source), self.targets, self.order)
+
     def column(self, item: int) -> Doubles:
         """What a unit on each item adds to the score of `item`."""
         return walk.column(self.network, item) * float(self.targets.scale[item])
@@ -80,21 +93,21 @@ class Diffuser:
     @cached_property
     def _reach(self) -> Doubles:
         """By item, the links of all its users."""
-        return row_sums(self.network.by_item, self.network.by_user.lengths.astype(np.float64))
+        return row_sums(self.network.sources_by_item, self.network.by_user.lengths.astype(np.float64))
 
     def _route(self, profile: Rows, items: Indices) -> tuple[Doubles, Flags]:
         """What the walk would cost each query, and which queries should take the tiles."""
         walk_costs = np.minimum(row_sums(profile, self._reach), len(self.network.by_user.columns))
         tile_count = len(items) / (tiles.LANES * tiles.STRIPS) + 1
         savings = walk_costs - tile_count * (_TILE_COST_PER_LINK * profile.lengths + _TILE_COST_PER_QUERY)
-        reach = self._reach[items]
+        reach = row_sums(self.network.by_item, self.network.sources_by_user.lengths.astype(np.float64))[items]
         building = np.minimum(_SPARSE_BUILD_COST * reach, _DENSE_BUILD_COST * reach + len(self.order) / 2)
         worth_building = savings[savings > 0].sum() > building.sum()
         return walk_costs, (savings > 0) & worth_building
 
     def _columns(self, items: Indices, targets: walk.Targets) -> tiles.Columns:
         """Popular items first, to raise the floors early, and together if a busy user makes them share rows."""
-        by_user, by_item = self.network.by_user, self.network.by_item
+        by_user, by_item = self.network.sources_by_user, self.network.by_item
         busiest_user = row_maxima(by_item, by_user.lengths << 32 | np.arange(by_user.height))[items]
         degrees = by_item.lengths[items]
         promise = targets.bias[items] if targets.bias[items].all() else degrees

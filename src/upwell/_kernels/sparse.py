@@ -1,5 +1,6 @@
 """The pattern of a sparse matrix, row by row."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
@@ -66,6 +67,12 @@ def single_entries(columns: Indices) -> Rows:
     """A row for each column, or an empty one for -1."""
     present = np.flatnonzero(columns >= 0)
     return rows_from_pairs(present, columns[present], len(columns))
+
+
+def stacked(parts: Sequence[Rows]) -> Rows:
+    """One below the other."""
+    lengths, columns = zip(*((part.lengths, part.columns) for part in parts), strict=True)
+    return Rows(starts_of(np.concatenate(lengths)), np.concatenate(columns))
 
 
 def subset(rows: Rows, kept: Flags) -> Rows:

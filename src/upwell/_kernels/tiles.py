@@ -131,15 +131,15 @@ def _prefetch_row(rows: Rows, values: Codes | Singles, index: int) -> None:
 @helper
 def _sum_strip(network: Network, items: Codes, target: lines.Line, strip: int, tile: Tile) -> None:
     pool, slots, owners, lanes = tile.pool, tile.slots, tile.owners, tile.lanes
-    reached = work = 0
+    sources, reached, work = network.sources_by_user, 0, 0
     weighted = len(network.strengths_by_item) > 0
     for lane in range(len(items)):
         for user in row(network.by_item, items[lane]):
             tile.users[reached] = user
             reached += lanes[user] == 0
             lanes[user] |= 1 << lane
-            work += len(row(network.by_user, user))
-            _prefetch_row(network.by_user, network.by_user.columns, user)
+            work += len(row(sources, user))
+            _prefetch_row(sources, sources.columns, user)
         if weighted:
             users = row(network.by_item, items[lane])
             strengths = span(network.by_item, network.strengths_by_item, items[lane])
@@ -157,10 +157,10 @@ def _sum_strip(network: Network, items: Codes, target: lines.Line, strip: int, t
         addend = lines.keep(lines.scale(factors, network.user_weights[user]), lanes[user])
         lanes[user] = 0
         if dense:
-            for item in row(network.by_user, user):
+            for item in row(sources, user):
                 lines.store(pool, start + item, lines.add(lines.load(pool, start + item), addend))
         else:
-            for item in row(network.by_user, user):
+            for item in row(sources, user):
                 old = slots[item]
                 new = np.uint64(old == 0)  # arithmetic, since a branch here cannot be predicted
                 line = old + new * free

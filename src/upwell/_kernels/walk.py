@@ -13,17 +13,20 @@ from upwell._kernels.sparse import Codes, Doubles, Flags, Rows, Singles, row, sp
 
 
 class Network(NamedTuple):
-    """The links of a block of users, both ways round. It defines W = diag(source) · Rᵀ · diag(user_weights) · S.
+    """Paths from items through users to items. It defines W = diag(source) · Rᵀ · diag(user_weights) · S.
 
-    R holds a one for each link. S holds its strength, or is R if there are none.
+    R holds a one for each link into a user, and S the strength of each link out of one, or a one if it has none.
+    In a log's own network both have the same links.
     """
 
-    by_user: Rows
+    by_user: Rows  # S
     by_item: Rows
+    sources_by_user: Rows  # R
+    sources_by_item: Rows
     user_weights: Doubles
     source: Doubles
-    strengths_by_user: Singles = np.zeros(0, np.float32)
-    strengths_by_item: Singles = np.zeros(0, np.float32)
+    strengths_by_user: Singles | Doubles = np.zeros(0, np.float32)
+    strengths_by_item: Singles | Doubles = np.zeros(0, np.float32)
 
 
 class Targets(NamedTuple):
@@ -55,7 +58,7 @@ def column(network: Network, item: int) -> Doubles:
     own = slice(*network.by_item.starts[item : item + 2])
     users = network.by_item.columns[own].astype(np.int64)
     strengths = network.strengths_by_item[own] if len(network.strengths_by_item) else 1.0
-    reached = take(network.by_user, users)
+    reached = take(network.sources_by_user, users)
     amounts = np.repeat(network.user_weights[users] * strengths, reached.lengths)
     return np.bincount(reached.columns, amounts, len(network.source)) * network.source
 
@@ -67,7 +70,7 @@ def spread(network: Network, profile: Codes, weights: Singles, scratch: Scratch)
     reached = 0
     for entry in range(len(profile)):
         weight = weights[entry] * network.source[profile[entry]]
-        for user in row(network.by_item, profile[entry]):
+        for user in row(network.sources_by_item, profile[entry]):
             users[reached] = user
             reached += user_sums[user] == 0
             user_sums[user] += weight

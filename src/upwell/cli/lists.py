@@ -1,16 +1,20 @@
 """The commands that give lists."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
+from upwell.cli import cluster
 from upwell.cli.options import (
     Common,
+    Engine,
     Exclude,
     Horizon,
     Length,
+    Master,
     MethodSpec,
+    Neighbours,
     Novelty,
     Only,
     Output,
@@ -43,6 +47,9 @@ def recommend(
     seed: Seed = 0,
     titles: TitlesFile = None,
     output: Output = None,
+    neighbours: Neighbours = None,
+    engine: Engine = "local",
+    master: Master = None,
 ) -> None:
     """The best items for every user, for some users, or for a basket."""
     from upwell.cli.output import Destination
@@ -50,16 +57,22 @@ def recommend(
 
     if basket and (user or users):
         raise InputError("--basket is for a visitor who is not in the log, so it cannot go with --user or --users.")
-    destination = Destination(output, titles, common, [*source, users, only, exclude])
     asked = [*(user or ()), *(ids_from(users, common) or ())] if user or users else None
     allowed, excluded = ids_from(only, common), ids_from(exclude, common)
-    model = open_model(source, method, common, horizon, seed)
-    if basket:
-        destination.send(
-            model.recommend_for(basket, k, only=allowed, exclude=excluded, repeats=repeats, novelty=novelty)
+    rules: dict[str, Any] = {"only": allowed, "exclude": excluded, "repeats": repeats, "novelty": novelty}
+    if cluster.on_spark(engine, master):
+        from upwell import spark
+
+        if basket:
+            raise InputError("--basket is one list from a fitted model, so it needs the local engine.")
+        rules |= {"users": asked, "horizon": horizon, "seed": seed, "neighbours": neighbours, **common.reading}
+        cluster.run(
+            lambda frame: spark.recommend(frame, method or "auto", k, **rules), source, output, master, titles, common
         )
-    else:
-        destination.send(model.recommend(asked, k, only=allowed, exclude=excluded, repeats=repeats, novelty=novelty))
+        return
+    destination = Destination(output, titles, common, [*source, users, only, exclude])
+    model = open_model(source, method, common, horizon, seed, neighbours)
+    destination.send(model.recommend_for(basket, k, **rules) if basket else model.recommend(asked, k, **rules))
 
 
 def similar(

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from upwell import progress
-from upwell.cli.options import Common, Horizon, Logs, MethodSpec, Seed, Sources
+from upwell.cli.options import Common, Horizon, Logs, MethodSpec, Neighbours, Seed, Sources
 from upwell.declared import Registry
 from upwell.models.registry import RECOMMENDERS
 from upwell.refresh.registry import POLICIES
@@ -20,13 +20,14 @@ def fit(
     method: MethodSpec = None,
     horizon: Horizon = None,
     seed: Seed = 0,
+    neighbours: Neighbours = None,
 ) -> None:
     """Fit a model to a log and save it."""
     from upwell.cli.output import check_model_target
     from upwell.cli.sources import is_model, open_model
 
     check_model_target(output, [] if is_model(source) else source)
-    open_model(source, method, common, horizon, seed).save(output)
+    open_model(source, method, common, horizon, seed, neighbours).save(output)
     progress.note(f"Saved {output}")
 
 

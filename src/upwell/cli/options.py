@@ -36,8 +36,13 @@ Novelty = Annotated[
 TitlesFile = Annotated[
     Path | None, typer.Option("--titles", metavar="FILE", help="A table of items and their names. It may be the log.")
 ]
+Engine = Annotated[str, typer.Option(metavar="NAME", help="local, or spark for Parquet that outgrows one machine.")]
+Master = Annotated[str | None, typer.Option(metavar="URL", help="The Spark cluster. Default: local\\[*].")]
+Neighbours = Annotated[
+    int | None, typer.Option(metavar="K", help="Keep only each item's K strongest ties: faster, and not exact.")
+]
 Output = Annotated[
-    Path | None, typer.Option("-o", "--output", metavar="FILE", help="Write a .csv, .parquet or .jsonl file.")
+    str | None, typer.Option("-o", "--output", metavar="FILE", help="Write a .csv, .parquet or .jsonl file.")
 ]
 ReportFile = Annotated[
     Path | None, typer.Option("--report", metavar="FILE.html", help="Write a page with tables and plots.")

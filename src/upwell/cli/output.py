@@ -47,9 +47,9 @@ class Destination:
     """Made before the work starts, so that a bad name or titles file costs no time."""
 
     def __init__(
-        self, path: Path | None, titles: Path | None, common: Common, inputs: Iterable[files.PathLike | None]
+        self, path: str | None, titles: Path | None, common: Common, inputs: Iterable[files.PathLike | None]
     ) -> None:
-        self.path = None if path == Path("-") else path
+        self.path = None if path is None or path == "-" else Path(path)
         if self.path:
             writing.check_format(self.path)
             check_target(self.path, [*inputs, titles])
@@ -73,7 +73,7 @@ class Destination:
 class ReportDestination:
     """A terminal gets the report itself, a pipe or a file its table, and --report a page."""
 
-    def __init__(self, path: Path | None, page: Path | None, common: Common, inputs: Sequence[str | None]) -> None:
+    def __init__(self, path: str | None, page: Path | None, common: Common, inputs: Sequence[str | None]) -> None:
         from upwell.evaluation.report import PAGE_ENDINGS, check_plotting
 
         self.table, self.page = Destination(path, None, common, inputs), page

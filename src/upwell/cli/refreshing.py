@@ -61,7 +61,7 @@ def refresh(
     from upwell.refresh.job import refresh_store
     from upwell.refresh.store import LISTS
 
-    if output and output.resolve() == (store / LISTS).resolve():
+    if output and Path(output).resolve() == (store / LISTS).resolve():
         raise InputError(f"{output} is the store's own file. Give the changes another name.")
     destination = Destination(output, titles, common, [*log, only, exclude])
 

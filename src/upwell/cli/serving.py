@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from upwell.cli.options import Common, Horizon, MethodSpec, Output, Seed, TitlesFile
-from upwell.errors import InputError
+from upwell.errors import missing_extra
 
 if TYPE_CHECKING:
     from upwell.models.saving import Recipe
@@ -35,7 +35,7 @@ def serve(
 ) -> None:
     """Answer over HTTP, take in events durably, and show a dashboard."""
     if not all(map(find_spec, ("fastapi", "uvicorn", "prometheus_client"))):
-        raise InputError("The server needs FastAPI and Uvicorn. In upwell's folder, run: pip install '.[serve]'")
+        raise missing_extra("The server", "serve")
     from upwell._kernels.threads import thread_count
     from upwell.auto import AUTO, method_for
     from upwell.cli.sources import opened

@@ -47,14 +47,21 @@ def open_uncut(sources: Sequence[str], common: Common) -> Events:
 
 
 def open_model(
-    sources: Sequence[str], method: str | None, common: Common, horizon: str | None = None, seed: int = 0
+    sources: Sequence[str],
+    method: str | None,
+    common: Common,
+    horizon: str | None = None,
+    seed: int = 0,
+    neighbours: int | None = None,
 ) -> Model:
-    """Fit a log, or open a saved model, which `method` or `horizon` refits."""
-    method_for(method or AUTO)  # a mistyped method is refused before any reading
+    """Fit a log, or open a saved model, which `method`, `horizon` or `neighbours` refits."""
+    method_for(method or AUTO, neighbours)  # a mistyped method is refused before any reading
     ahead = None if horizon is None else duration(horizon)
     events, saved = opened(sources, common)
+    if saved and neighbours and not method:
+        saved = saved._replace(method=saved.method.changed(neighbours=neighbours))
     if saved is None or method:
-        model = fit(events, method or AUTO, horizon=horizon, seed=seed, threads=common.threads)
+        model = fit(events, method or AUTO, horizon=horizon, seed=seed, neighbours=neighbours, threads=common.threads)
     elif ahead:
         model = Model(saving.Recipe(events, saved.method.with_horizon(ahead), ahead), common.threads)
     else:

@@ -2,11 +2,13 @@
 
 import math
 import sys
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from upwell.cli.options import Common, Horizon, Length, Output, ReportFile, Seed, Sources, TitlesFile
+from upwell.cli import cluster
+from upwell.cli.options import Common, Engine, Horizon, Length, Master, Output, ReportFile, Seed, Sources, TitlesFile
+from upwell.errors import InputError
 from upwell.trends.registry import FORECASTERS
 
 if TYPE_CHECKING:
@@ -31,23 +33,31 @@ def trending(
     finished: Annotated[str | None, typer.Option(metavar="LOG", help="Other cascades to learn from.")] = None,
     titles: TitlesFile = None,
     output: Output = None,
+    engine: Engine = "local",
+    master: Master = None,
 ) -> None:
     """The items that are about to be big, and how sure that is."""
     from upwell.cli.output import Destination
     from upwell.cli.sources import open_uncut
     from upwell.trends import trending as forecasts
 
-    destination = Destination(output, titles, common, [*source, finished])
     FORECASTERS.parse(method)  # a mistyped method is refused before any reading
+    asked: dict[str, Any] = {"method": method, "rising": rising, "recent": recent, "count": count}
+    if cluster.on_spark(engine, master):
+        from upwell import spark
+
+        if finished:
+            raise InputError("--finished is for cascades, which need the local engine.")
+        asked |= common.reading
+        cluster.run(lambda frame: spark.trending(frame, horizon, k, **asked), source, output, master, titles, common)
+        return
+    destination = Destination(output, titles, common, [*source, finished])
     drawn = sys.stdout.isatty() and not destination.path
     table = forecasts.trending(
         open_uncut(source, common),
         horizon,
         k,
-        method=method,
-        rising=rising,
-        recent=recent,
-        count=count,
+        **asked,
         finished=None if finished is None else open_uncut([finished], common),
         history=drawn,
         threads=common.threads,

@@ -1,7 +1,7 @@
 """The log: who touched what, and when."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -12,8 +12,10 @@ from numpy.typing import NDArray
 
 from upwell.data.account import Account
 from upwell.data.frames import Table, handed_back
-from upwell.data.ids import NO_ID, IdCodes, Ids, merged
+from upwell.data.histogram import Histogram
+from upwell.data.ids import NO_ID, IdCodes, Ids, mapped, merged
 from upwell.data.options import Moment, Rules
+from upwell.data.parts import Divisible
 from upwell.data.times import (
     DAY,
     NO_TIME,
@@ -23,6 +25,7 @@ from upwell.data.times import (
     mostly_known,
     spelled,
     spelled_duration,
+    timeline_of,
     without_strays,
 )
 from upwell.errors import InputError, UpwellWarning, counted
@@ -41,14 +44,23 @@ _COVERED = 0.999
 _MOSTLY, _FEW_RATINGS = 0.8, 20
 
 
+def _above_tops(ratings: Amounts) -> NDArray[np.int64]:
+    """How many ratings there are, and then how many pass each usual top of a scale."""
+    return np.array([np.count_nonzero(ratings > top) for top in (-np.inf, *_SCALE_TOPS)])
+
+
+def _covering_top(above: NDArray[np.int64]) -> float | None:
+    covering = np.flatnonzero(above[1:] <= (1 - _COVERED) * above[0] + 1e-9)
+    return float(_SCALE_TOPS[covering[0]]) if len(covering) else None
+
+
 def scale_top(ratings: Amounts) -> float | None:
     """The smallest usual top of a scale that covers nearly all the ratings."""
-    allowed = (1 - _COVERED) * np.count_nonzero(~np.isnan(ratings)) + 1e-9
-    return next((float(top) for top in _SCALE_TOPS if np.count_nonzero(ratings > top) <= allowed), None)
+    return _covering_top(_above_tops(ratings))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Events:
+class Events(Divisible):
     """A log as arrays, one entry an event. `upwell.read` makes it, and printing it tells what was read."""
 
     users: Ids
@@ -71,28 +83,51 @@ class Events:
         return "\n".join([*self.account.lines(), *self._summary()])
 
     @cached_property
-    def clock(self) -> Times | None:
-        """Each event's time, or NO_TIME where it is missing or a stray. None if no event has one."""
-        trusted = self.rules.cascades or self.vetted
-        times = self.time if self.time is None or trusted else without_strays(self.time)
-        return times if times is not None and (times != NO_TIME).any() else None
+    def _census(self) -> tuple[int, int]:
+        return self.total(lambda part: (len(part), len(part.users)))
+
+    @property
+    def size(self) -> int:
+        """The events of all parts."""
+        return self._census[0]
+
+    @property
+    def n_users(self) -> int:
+        return self._census[1]
+
+    @cached_property
+    def _timeline(self) -> Histogram:
+        timeline = timeline_of(None) if self.time is None else self.total(lambda part: timeline_of(part.time))
+        return timeline if self.rules.cascades or self.vetted else without_strays(timeline)
 
     @cached_property
     def period(self) -> tuple[int, int] | None:
-        """The first and the last time."""
-        if self.clock is None:
+        """The first and the last time, strays apart."""
+        if self.vetted and self.parts is None:  # a server asks this of one user's events, and cannot wait
+            known = [] if self.time is None else self.time[self.time != NO_TIME]
+            return (int(np.min(known)), int(np.max(known))) if len(known) else None
+        return (int(self._timeline.first[0]), int(self._timeline.last[-1])) if len(self._timeline.first) else None
+
+    @cached_property
+    def clock(self) -> Times | None:
+        """Each event's time, or NO_TIME where it is missing or a stray. None if no event has one."""
+        return self.clock_of(self)
+
+    def clock_of(self, part: "Events") -> Times | None:
+        if part.time is None or self.period is None:
             return None
-        return int(self.clock.min(where=self.clock != NO_TIME, initial=self.clock.max())), int(self.clock.max())
+        strays = (part.time < self.period[0]) | (part.time > self.period[1])
+        return np.where(strays, NO_TIME, part.time) if strays.any() else part.time
 
     @cached_property
     def is_timed(self) -> bool:
-        return mostly_known(self.clock)
+        return mostly_known(self._timeline.size, self.size)
 
     @cached_property
     def rating_top(self) -> float | None:
         if self.rating is None or self.rules.rating_top:
             return self.rules.rating_top
-        top = scale_top(self.rating)
+        top = _covering_top(self.total(lambda part: _above_tops(part.columns["rating"])))
         if top is None and self.rules.min_rating is None:
             raise InputError(
                 f"{self.account.source}: the ratings run past 100, so their scale is unknown. "
@@ -111,7 +146,7 @@ class Events:
         return self.rules.changed(rating_top=self.rating_top)
 
     def check_users(self) -> None:
-        if not len(self.users):
+        if not self.n_users:
             raise InputError(self.account.no_users or f"{self.account.source}: no row has a user. Check --user-col.")
 
     def check_for_lists(self) -> None:
@@ -119,15 +154,18 @@ class Events:
         self.check_users()
         if self.rating is None or self.rules.min_rating is not None or not (top := self.rating_top):
             return
-        disliked, above = np.count_nonzero(self.dislikes(self.rating)), np.count_nonzero(self.rating > top)
-        if disliked > max(_MOSTLY * len(self), _FEW_RATINGS) or above > (1 - _COVERED) * len(self):
+        disliked, above = self._counted("rating", self.dislikes), self._counted("rating", lambda rating: rating > top)
+        if disliked > max(_MOSTLY * self.size, _FEW_RATINGS) or above > (1 - _COVERED) * self.size:
             warnings.warn(
                 f"The ratings are read on a scale up to {top:g}: {above:,} are higher, "
-                f"and {disliked:,} of {len(self):,} count as dislikes. "
+                f"and {disliked:,} of {self.size:,} count as dislikes. "
                 "If that is wrong, fit with --min-rating, or ignore them with --rating-col -.",
                 UpwellWarning,
                 stacklevel=5,
             )
+
+    def _counted(self, column: str, holds: Callable[[NDArray[Any]], NDArray[Any]]) -> int:
+        return self.total(lambda part: int(np.count_nonzero(holds(part.columns[column]))))
 
     def dislikes(self, ratings: Amounts) -> NDArray[np.bool_]:
         if self.rules.min_rating is not None:
@@ -137,8 +175,11 @@ class Events:
     @property
     def favourable(self) -> NDArray[np.bool_]:
         """The events that are no return and no dislike."""
-        favourable = np.ones(len(self), np.bool_) if self.rating is None else ~self.dislikes(self.rating)
-        for amounts in (self.quantity, self.weight):
+        return self.favourable_in(self)
+
+    def favourable_in(self, part: "Events") -> NDArray[np.bool_]:
+        favourable = np.ones(len(part), np.bool_) if part.rating is None else ~self.dislikes(part.rating)
+        for amounts in (part.quantity, part.weight):
             if amounts is not None:
                 favourable &= amounts > 0
         return favourable
@@ -147,11 +188,11 @@ class Events:
     def usual_horizon(self) -> int:
         """The default horizon: about a thirtieth of the span, and at least a day if there are only dates."""
         span = self.period[1] - self.period[0] if self.period else 0
-        if self.clock is not None:  # a few rows far from the rest must not stretch it
-            bulk = np.quantile(self.clock[self.clock != NO_TIME], [_FRINGE, 1 - _FRINGE], method="nearest")
-            span = min(span, _MOST_BULKS * int(bulk[1] - bulk[0]) or span)
+        if span:  # a few rows far from the rest must not stretch it
+            bulk = self._timeline.quantile(1 - _FRINGE) - self._timeline.quantile(_FRINGE)
+            span = min(span, _MOST_BULKS * bulk or span)
         usual = default_horizon(span)
-        return DAY if usual < DAY <= span and self.time is not None and not (self.time % DAY).any() else usual
+        return DAY if usual < DAY <= span and not (self._timeline.last % DAY).any() else usual
 
     @property
     def columns(self) -> dict[str, NDArray[Any]]:
@@ -165,14 +206,23 @@ class Events:
 
     def compacted(self) -> "Events":
         """Without the ids that no event uses."""
-        (users, user), (items, item) = self.users.compacted(self.user), self.items.compacted(self.item)
-        return replace(self, users=users, user=user, items=items, item=item)
+        items, mapping = self.items.only(self.total(lambda part: part.items.used(part.item)))
+
+        def compact(part: Events) -> Events:
+            users, user = part.users.compacted(part.user)
+            item = part.item if len(items) == len(mapping) else mapped(part.item, mapping)
+            return replace(part, users=users, user=user, items=items, item=item)
+
+        return self.each(compact)
 
     def up_to(self, cut: int) -> "Events":
         """The events that are known to lie at or before a time in microseconds, under the same ids."""
-        assert self.time is not None
-        past = (self.time <= cut) & (self.time != NO_TIME)
-        return self if past.all() else self.select(past)
+
+        def past_of(part: Events) -> Events:
+            past = (part.columns["time"] <= cut) & (part.columns["time"] != NO_TIME)
+            return part if past.all() else part.select(past)
+
+        return self.each(past_of)
 
     def until(self, when: Moment) -> "Events":
         """The log as it stood at a moment, which counts as past. Nothing later leaves a trace."""
@@ -183,7 +233,7 @@ class Events:
         cut = moment(when)
         past = self.up_to(cut).compacted()
         return replace(
-            past, account=self.account.leaving_out(f"undated or after {spelled(cut)}", len(self) - len(past))
+            past, account=self.account.leaving_out(f"undated or after {spelled(cut)}", self.size - past.size)
         )
 
     def extended(self, later: "Events") -> "Events":
@@ -207,7 +257,7 @@ class Events:
         return handed_back(table, self.from_pandas)
 
     def _summary(self) -> list[str]:
-        kept = f"{counted(len(self), 'event')} of {counted(len(self.users), 'user')}"
+        kept = f"{counted(self.size, 'event')} of {counted(self.n_users, 'user')}"
         kept += f" and {counted(len(self.items), 'item')}"
         if self.period and self.rules.cascades:
             kept += f", at ages up to {spelled_duration(self.period[1], rough=True)}"
@@ -216,15 +266,15 @@ class Events:
                 f", from {spelled(self.period[0])} to {spelled(self.period[1])} UTC" if self.period else ", no times"
             )
         notes = []
-        if guests := np.count_nonzero(self.user == NO_ID):
+        if guests := self._counted("user", lambda user: user == NO_ID):
             notes.append(f"{guests:,} with no user")
         if self.rating is not None:
             least, top = self.rules.min_rating, self.rating_top or 0
             rule = f"{LINK_SHARE * top:g} or less of {top:g}" if least is None else f"under {least:g}"
-            notes.append(f"{counted(int(self.dislikes(self.rating).sum()), 'dislike')} (rated {rule})")
-        if self.quantity is not None and (returns := np.count_nonzero(self.quantity < 0)):
+            notes.append(f"{counted(self._counted('rating', self.dislikes), 'dislike')} (rated {rule})")
+        if self.quantity is not None and (returns := self._counted("quantity", lambda amount: amount < 0)):
             notes.append(counted(int(returns), "return"))
-        if self.clock is not None and (strays := np.count_nonzero(self.time != self.clock)):
+        if self.period and (strays := self._counted("time", lambda time: time != NO_TIME) - self._timeline.size):
             notes.append(f"{strays:,} with a stray time, which is ignored")
         return [f"  kept: {kept}", *([f"  among them: {', '.join(notes)}"] if notes else [])]
 

@@ -15,7 +15,7 @@ from upwell.errors import InputError, quoted
 Table = Any
 """A pandas DataFrame if the log came as one, and otherwise a Polars DataFrame."""
 
-_NUMBERED = re.compile(r"(column_?|f)?\d+")
+_NUMBERED = re.compile(r"(column_?|f|_c)?\d+")
 
 
 def is_pandas(source: object) -> bool:
@@ -30,13 +30,15 @@ def polars_sheet(frame: pl.DataFrame | pl.LazyFrame, name: str, place: Callable[
             raise InputError(f"{name}: cannot be read ({quoted(error, 120)}).") from error
         return [_from_objects(column) if column.dtype == pl.Object else column for column in columns]
 
-    return _sheet(name, frame.collect_schema().names(), load, place)
+    return named_sheet(name, frame.collect_schema().names(), load, place)
 
 
 def frame_sheet(source: Any) -> Sheet:
     if is_pandas(source):
         frame = source.reset_index(allow_duplicates=True) if any(source.index.names) else source
-        return _sheet("the table", frame.columns, lambda places: [_from_pandas(frame.iloc[:, at]) for at in places])
+        return named_sheet(
+            "the table", frame.columns, lambda places: [_from_pandas(frame.iloc[:, at]) for at in places]
+        )
     if isinstance(source, pl.DataFrame | pl.LazyFrame):
         return polars_sheet(source, "the table")
     if not (hasattr(source, "__arrow_c_stream__") or isinstance(source, dict | list | tuple)):
@@ -52,7 +54,7 @@ def frame_sheet(source: Any) -> Sheet:
         raise InputError(f"These rows do not make a table: {error}") from error
 
 
-def _sheet(
+def named_sheet(
     name: str,
     labels: Sequence[object],
     load: Callable[[Sequence[int]], list[pl.Series]],

@@ -1,7 +1,8 @@
 """The links of a log at one moment. Every rule here but the cap on strengths looks at one user's events only."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,12 +19,16 @@ from upwell._kernels.sparse import (
     Singles,
     empty_rows,
     entries_of,
+    stacked,
     subset,
     take,
     transpose,
     union,
 )
 from upwell.data.events import Events
+from upwell.data.histogram import Histogram
+from upwell.data.ids import Ids, merged
+from upwell.data.parts import Divisible
 from upwell.data.times import NO_TIME, Times
 
 _CANCELLED = 1e-9  # what rounding may leave of amounts such as 0.1 + 0.2 - 0.3
@@ -35,8 +40,16 @@ class Visits(NamedTuple):
     latest: Times | None
 
 
+class Received(NamedTuple):
+    """In a network, the links that reach some people. All are items here."""
+
+    people: Indices
+    keys: Indices  # receiver << 32 | sender, ascending
+    times: Times | None
+
+
 @dataclass(frozen=True, eq=False)
-class Graph:
+class Graph(Divisible):
     """Each pair of a user and an item that the log has is in one of `links`, `returned` and `barred`."""
 
     n_items: int
@@ -47,17 +60,23 @@ class Graph:
     strengths: Singles | None = None  # by link, where weights were asked for
     own_items: Indices | None = None  # in a network, by user: the item that is the same person, or NO_ID
     repeated: Visits | None = None  # where a pair has several events
+    users: Ids | None = None
+    received: Received | None = None  # in a part of a divided network: what all parts send to its people
 
     @cached_property
     def item_degrees(self) -> Indices:
-        return np.bincount(self.links.columns, minlength=self.n_items)
+        return self.total(lambda part: np.bincount(part.links.columns, minlength=part.n_items))
+
+    @cached_property
+    def n_links(self) -> int:
+        return int(self.item_degrees.sum())
 
     @cached_property
     def item_strengths(self) -> Doubles:
         """The degrees, with each link counted by its strength."""
         if self.strengths is None:
             return self.item_degrees.astype(np.float64)
-        return np.bincount(self.links.columns, self.strengths, self.n_items).astype(np.float64)
+        return self.total(lambda part: np.bincount(part.links.columns, part.strengths, part.n_items).astype(np.float64))
 
     @cached_property
     def strengths_by_item(self) -> Singles:
@@ -66,7 +85,7 @@ class Graph:
 
     @cached_property
     def by_item(self) -> Rows:
-        return transpose(self.links, self.item_degrees)
+        return transpose(self.links, self._own.item_degrees)
 
     @cached_property
     def item_order(self) -> Indices:
@@ -110,7 +129,17 @@ class Graph:
             some(self.strengths),
             some(self.own_items, users),
             self.repeated and Visits(*map(some, self.repeated)),
+            None if self.users is None else Ids(self.users.at(users)),
         )
+
+    def sent(self) -> Received:
+        """In a network, the links whose sender is an item too. Undivided, these are all that anyone receives."""
+        assert self.own_items is not None
+        senders = self.own_items[self.links.owners]
+        known = np.flatnonzero(senders >= 0)
+        keys = self.links.columns[known].astype(np.int64) << 32 | senders[known]
+        order = np.argsort(keys)
+        return Received(np.arange(self.n_items), keys[order], None if self.times is None else self.times[known[order]])
 
     def matrix(self, dtype: DTypeLike) -> Any:
         """The links as a SciPy CSR matrix of ones."""
@@ -121,36 +150,68 @@ class Graph:
 
     @staticmethod
     def of(events: Events) -> "Graph":
-        pairs = _Pairs(events)
-        pattern, clock = pairs.pattern, None if events.clock is None else events.clock.take(pairs.order)
-        times = None if clock is None else pairs.earliest(clock)
-        barred, cancelled = np.zeros((2, len(pattern.columns)), np.bool_)
-        if events.rating is not None:
-            barred |= events.dislikes(pairs.latest(events.rating, clock))
-        if events.rules.network:
-            barred |= events.own_items[pattern.owners] == pattern.columns
-        for amounts in (events.quantity, events.weight):
-            if amounts is not None:
-                cancelled |= pairs.total(amounts) <= _CANCELLED * pairs.total(np.abs(amounts))
-        linked = ~(barred | cancelled)
-        strengths = None if events.weight is None else _strengths(pairs.total(events.weight)[linked])
-        kept = slice(None) if linked.all() else linked
-        return Graph(
-            n_items=len(events.items),
-            links=_only(pattern, linked),
-            returned=_only(pattern, cancelled & ~barred),
-            barred=_only(pattern, barred),
-            times=None if times is None else times[kept],
-            strengths=strengths,
-            own_items=events.own_items if events.rules.network else None,
-            repeated=None if pairs.single else pairs.visits(clock, times, events.favourable, kept),
+        graph = events.each(partial(_graph_of, log=events), keep=True)
+        if graph.parts is not None and events.rules.network:
+            graph = replace(graph, parts=graph.parts.connected(events.items.lots))
+        if events.weight is None or not (weights := graph.total(lambda part: Histogram.of_amounts(part.weights))).size:
+            return graph
+        # So that no huge weight drowns the rest.
+        most = _STRONGEST * (weights.amount_at((weights.size - 1) // 2) + weights.amount_at(weights.size // 2)) / 2
+        return graph.each(lambda part: replace(part, strengths=part.weights.clip(max=most)))
+
+    @staticmethod
+    def joined(parts: Sequence["Graph"]) -> "Graph":
+        """The users of several parts, in the order of their ids."""
+        if len(parts) == 1:
+            return parts[0]
+
+        def chained(values: Sequence[Any]) -> Any:
+            return None if values[0] is None else np.concatenate(values)
+
+        graph = Graph(
+            parts[0].n_items,
+            stacked([part.links for part in parts]),
+            stacked([part.returned for part in parts]),
+            stacked([part.barred for part in parts]),
+            *(chained([getattr(part, name) for part in parts]) for name in ("times", "strengths", "own_items")),
         )
+        graph = replace(graph, repeated=Visits(*map(chained, zip(*(part.visits for part in parts), strict=True))))
+        names = [part.users for part in parts if part.users is not None]
+        _, codes = merged([(ids, np.arange(len(ids), dtype=np.int32)) for ids in names])
+        return graph.of_users(np.argsort(codes))
+
+
+def _graph_of(part: Events, log: Events) -> Graph:
+    """`log` is the whole, which decides the scale of ratings and which times are strays."""
+    pairs, clock = _Pairs(part), log.clock_of(part)
+    pattern, clock = pairs.pattern, None if clock is None else clock.take(pairs.order)
+    times = None if clock is None else pairs.earliest(clock)
+    barred, cancelled = np.zeros((2, len(pattern.columns)), np.bool_)
+    if part.rating is not None:
+        barred |= log.dislikes(pairs.latest(part.rating, clock))
+    if log.rules.network:
+        barred |= part.own_items[pattern.owners] == pattern.columns
+    for amounts in (part.quantity, part.weight):
+        if amounts is not None:
+            cancelled |= pairs.total(amounts) <= _CANCELLED * pairs.total(np.abs(amounts))
+    linked = ~(barred | cancelled)
+    kept = slice(None) if linked.all() else linked
+    return Graph(
+        n_items=len(part.items),
+        links=_only(pattern, linked),
+        returned=_only(pattern, cancelled & ~barred),
+        barred=_only(pattern, barred),
+        times=None if times is None else times[kept],
+        strengths=None if part.weight is None else _strengths(pairs.total(part.weight)[linked]),
+        own_items=part.own_items if log.rules.network else None,
+        repeated=None if pairs.single else pairs.visits(clock, times, log.favourable_in(part), kept),
+        users=part.users,
+    )
 
 
 def _strengths(weights: Doubles) -> Singles:
-    """log2(1 + weight), so that 1 stays 1, with a cap, so that no huge weight drowns the rest."""
-    strengths = np.log2(1 + weights.clip(1e-9, 1e18))
-    return np.asarray(strengths.clip(max=_STRONGEST * np.median(strengths)) if len(weights) else weights, np.float32)
+    """log2(1 + weight), so that 1 stays 1."""
+    return np.asarray(np.log2(1 + weights.clip(1e-9, 1e18)), np.float32)
 
 
 def _only(pattern: Rows, kept: Flags) -> Rows:

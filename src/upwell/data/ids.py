@@ -1,6 +1,7 @@
 """Outside ids, and the indices that stand for them."""
 
 import unicodedata
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,7 +19,8 @@ IdCodes = NDArray[np.int32]
 
 NO_ID = -1
 _MANY = 2_000
-_WHOLE = r"^-?[0-9]+(\.0)?$"
+WHOLE = r"^-?[0-9]+(\.0)?$"
+_GOLDEN = 0x9E3779B97F4A7C15
 _EXACT_BITS = {pl.Float64: 53, pl.Float32: 24}
 
 
@@ -30,6 +32,9 @@ class Ids:
 
     def __len__(self) -> int:
         return len(self.values)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Ids, (self.values,)  # without the look-up tables
 
     @cached_property
     def _index(self) -> dict[str, int]:
@@ -67,14 +72,35 @@ class Ids:
 
     def compacted(self, codes: IdCodes) -> tuple["Ids", IdCodes]:
         """Only the ids that `codes` use, and the codes for those."""
+        ids, mapping = self.only(self.used(codes))
+        return ids, codes if ids is self else mapped(codes, mapping)
+
+    def used(self, codes: IdCodes) -> NDArray[np.bool_]:
         used = np.zeros(len(self) + 1, np.bool_)
         used[codes.astype(np.intp)] = True
-        if used[:-1].all():
-            return self, codes
-        ids, new_codes = encode(self.values.filter(used[:-1]))
+        return used[:-1]
+
+    def only(self, kept: NDArray[np.bool_]) -> tuple["Ids", IdCodes]:
+        """Some of the ids, and each one's new index, or NO_ID."""
+        if kept.all():
+            return self, np.arange(len(self), dtype=np.int32)
         mapping = np.full(len(self), NO_ID, np.int32)
-        mapping[used[:-1]] = new_codes
-        return ids, _mapped(codes, mapping)
+        ids, mapping[kept] = encode(self.values.filter(kept))
+        return ids, mapping
+
+    @cached_property
+    def lots(self) -> NDArray[np.int64]:
+        """By id, 32 bits that look random, and are the same on any machine and for each way of giving the id."""
+        keys = self.values.cast(pl.String).str.normalize("NFC").cast(pl.Binary)
+        return scrambled(np.fromiter(map(zlib.crc32, keys.to_list()), np.int64, len(keys)))
+
+    def __add__(self, other: "Ids") -> "Ids":
+        return encode(pl.concat(alike([self.values, other.values])))[0]
+
+
+def scrambled(numbers: NDArray[np.int64]) -> NDArray[np.int64]:
+    mixed = numbers.view(np.uint64) * np.uint64(_GOLDEN)
+    return ((mixed ^ mixed >> 32) * np.uint64(_GOLDEN) >> 32).view(np.int64)
 
 
 def id_key(value: object) -> str:
@@ -111,10 +137,10 @@ def merged(parts: Sequence[tuple[Ids, IdCodes]]) -> tuple[Ids, IdCodes]:
         return parts[0]
     ids, mapping = encode(pl.concat(alike([ids.values for ids, _ in parts])))
     mappings = np.split(mapping, np.cumsum([len(ids) for ids, _ in parts[:-1]]))
-    return ids, np.concatenate([_mapped(codes, part) for (_, codes), part in zip(parts, mappings, strict=True)])
+    return ids, np.concatenate([mapped(codes, part) for (_, codes), part in zip(parts, mappings, strict=True)])
 
 
-def _mapped(codes: IdCodes, mapping: IdCodes) -> IdCodes:
+def mapped(codes: IdCodes, mapping: IdCodes) -> IdCodes:
     return np.append(mapping, np.int32(NO_ID)).take(codes)
 
 
@@ -136,17 +162,22 @@ def ids_in(cells: Cells) -> tuple[Ids, IdCodes]:
             values = values.cast(pl.String)
         except pl.exceptions.PolarsError:  # not text, so a hash or a UUID
             values = values.bin.encode("hex")
-    ids, codes = encode(values if values.dtype.is_integer() else values.cast(pl.String), trim=not cells.sheet.typed)
+    values = values if values.dtype.is_integer() else values.cast(pl.String)
+    ids, codes = encode(values, trim=not cells.sheet.typed, mend=cells.position not in cells.sheet.wordy)
     if ids.values.dtype == pl.String and (rounded := ids.values.str.contains(r"^\d\.\d+E\+\d\d$")).any():
         row = int(np.flatnonzero(rounded.to_numpy()[codes] & (codes != NO_ID))[0])
         raise cells.refusal(row, "is an id that a spreadsheet has rounded. Export that column as text.")
     return ids, codes
 
 
-def encode(values: pl.Series, trim: bool = False) -> tuple[Ids, IdCodes]:
-    """The distinct ids in a column of whole numbers or text, and each row's index among them."""
+def encode(values: pl.Series, trim: bool = False, mend: bool = False) -> tuple[Ids, IdCodes]:
+    """The distinct ids in a column of whole numbers or text, and each row's index among them.
+
+    `mend` drops the ".0" that pandas writes after whole numbers in a column with gaps.
+    """
     table = values.to_frame("given").lazy().unique().drop_nulls().collect(engine="streaming")
-    table = _sorted_text(table, trim) if values.dtype == pl.String else table.sort("given").with_columns(id="given")
+    is_text = values.dtype == pl.String
+    table = _sorted_text(table, trim, mend) if is_text else table.sort("given").with_columns(id="given")
     table = table.with_columns(code=pl.col("id").rle_id().cast(pl.Int32))
     rows = values.to_frame("given").lazy().join(table.lazy(), "given", how="left", maintain_order="left")
     codes = rows.select(pl.col("code").fill_null(NO_ID)).collect(engine="streaming").to_series()
@@ -154,12 +185,12 @@ def encode(values: pl.Series, trim: bool = False) -> tuple[Ids, IdCodes]:
     return Ids(distinct.rechunk()), codes.to_numpy(writable=True)
 
 
-def _sorted_text(table: pl.DataFrame, trim: bool) -> pl.DataFrame:
+def _sorted_text(table: pl.DataFrame, trim: bool, mend: bool) -> pl.DataFrame:
     """Adds the id that each given text stands for, and sorts by it: by value if all are digits."""
     text = pl.col("id")
     table = table.with_columns(id=text_of(table["given"]) if trim else table["given"]).filter(text != "")
-    if table["id"].str.contains(_WHOLE).all():
-        table = table.with_columns(text.str.strip_suffix(".0"))  # as pandas writes a column with gaps
+    if table["id"].str.contains(WHOLE).all():
+        table = table.with_columns(text.str.strip_suffix(".0")) if mend else table
         if not table["id"].str.starts_with("-").any():
             digits = text.str.strip_chars_start("0")
             return table.sort(digits.str.len_bytes(), digits, text)

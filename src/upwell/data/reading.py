@@ -42,7 +42,7 @@ def read(source: Source, **options: Any) -> Events:
     Bad input raises `InputError`.
     """
     events = read_more(source, read_options(options), Rules())
-    if not len(events):
+    if not events.size:
         reasons = ", ".join(f"{rows:,} {reason}" for reason, rows in events.account.left_out.items())
         cause = f"Every row was left out: {reasons}." if reasons else "It is empty, or holds only a header."
         raise InputError(f"{events.account.source}: found no events. {cause}")
@@ -73,29 +73,34 @@ def read_further(source: Source, log: Events, options: dict[str, Any]) -> Events
 
 def read_more(source: Source, options: ReadOptions, rules: Rules) -> Events:
     """Read events, perhaps none, that continue a log with these rules."""
-    given = {name: getattr(options, name) for name in _LINK_OPTIONS}
-    given = {name: value for name, value in given.items() if value is not None}
     if isinstance(source, Events):
         if late := options.model_dump(exclude_none=True).keys() - {*_LINK_OPTIONS, "at"}:
             flags = ", ".join("--" + name.replace("_", "-") for name in sorted(late))
             raise InputError(f"{source.account.source} is already read, so {flags} cannot apply. Start from the log.")
-        events = replace(source, rules=source.rules.changed(**given)) if given else source
+        rules = given_rules(options, source.rules)
+        events = source if rules == source.rules else replace(source, rules=rules)
     elif is_matrix(source):
         if options.event_weights is not None:
             raise InputError("A matrix has no event types. To use its entries as weights, pass weight_col='value'.")
-        rules = rules.changed(**given)
+        rules = given_rules(options, rules)
         role = "rating" if rules.min_rating is not None else "weight" if options.weight_col else "quantity"
         events = replace(matrix_events(source, role), rules=rules)
     else:
-        if options.event_weights is not None:
-            given["event_weights"] = parsed_weights(options.event_weights)
         with progress.task("Reading"):
-            events = _read_tables(source, options, rules.changed(**given))
+            events = _read_tables(source, options, given_rules(options, rules))
     if len(events) > MOST_EVENTS:
         raise InputError(f"{events.account.source}: upwell takes up to {MOST_EVENTS:,} events on one machine.")
-    events = events if options.at is None or not len(events) else events.until(options.at)
+    events = events if options.at is None or not events.size else events.until(options.at)
     _ = events.rating_top  # refuses an unknown scale now, not at first use
     return events
+
+
+def given_rules(options: ReadOptions, rules: Rules) -> Rules:
+    """The rules, with whatever the options say of links."""
+    given = {name: value for name in _LINK_OPTIONS if (value := getattr(options, name)) is not None}
+    if options.event_weights is not None:
+        given["event_weights"] = parsed_weights(options.event_weights)
+    return rules.changed(**given)
 
 
 def _read_tables(source: Source, options: ReadOptions, rules: Rules) -> Events:
@@ -140,7 +145,10 @@ def _logs_among(sheets: list[Sheet], options: ReadOptions, rules: Rules) -> list
 
 
 def _events_in(sheet: Sheet, options: ReadOptions, rules: Rules) -> Events:
-    positions = find_roles(sheet, options, rules)
+    return events_at(sheet, find_roles(sheet, options, rules), options, rules)
+
+
+def events_at(sheet: Sheet, positions: Positions, options: ReadOptions, rules: Rules) -> Events:
     wanted = sorted(set(positions.values()))
     loaded = dict(zip(wanted, sheet.load(wanted), strict=True))
     left_out = Counter({"above the table": sheet.rows_above})
@@ -222,7 +230,7 @@ def _values(
         if role in ("weight", "event"):
             gaps = values[role].is_null().scatter(itemless, False)
             column.refuse_any(gaps, "is empty or NaN, and every event needs a weight. Fill it in, or drop the row.")
-    return {role: column for role, column in values.items() if column.count()}, time_format
+    return {role: column for role, column in values.items() if column.count() or cells[role].sheet.excerpt}, time_format
 
 
 def _remembered(sheet: Sheet, positions: Positions, options: ReadOptions, rules: Rules) -> Rules:

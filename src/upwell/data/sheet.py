@@ -20,6 +20,10 @@ class Sheet:
     typed: bool = False
     """Whether a program made its cells. Otherwise people may have, and space around them means nothing."""
     rows_above: int = 0
+    excerpt: bool = False
+    """Whether it is some rows of a larger table. Then a column that is empty here still counts."""
+    wordy: tuple[int, ...] = ()
+    """In an excerpt, the columns whose ids are not all whole numbers, though they may be here."""
 
     def label(self, position: int) -> str:
         return self.header[position] if self.header and self.header[position] else f"column {position + 1}"

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from upwell.data.histogram import Histogram
 from upwell.data.options import Moment
 from upwell.data.sheet import Cells, text_of
 from upwell.errors import InputError, quoted
@@ -249,26 +250,25 @@ def spelled(time: int) -> str:
     return str(np.datetime64(int(time), "us").astype("datetime64[s]")).replace("T", " ")
 
 
-def mostly_known(times: Times | None) -> bool:
+def timeline_of(times: Times | None) -> Histogram:
+    """Of the times that are known."""
+    times = np.zeros(0, np.int64) if times is None else times
+    return Histogram.of(times if times.min(initial=0) != NO_TIME else times[times != NO_TIME])
+
+
+def mostly_known(known: int, entries: int) -> bool:
     """A few entries that have a time must not make the whole trend."""
-    return times is not None and 2 * int(np.count_nonzero(times != NO_TIME)) >= max(len(times), 1)
+    return 2 * known >= max(entries, 1)
 
 
-def without_strays(times: Times) -> Times:
-    """The times, less those few that lie beyond a gap longer than the rest of the log."""
-    known = times[times != NO_TIME]
-    most = int(np.ceil(len(known) * _STRAY_SHARE)) - 1
-    if most < 1:
-        return times
-    known.partition([most, len(known) - 1 - most])
-    early, late = np.sort(known[: most + 1])[::-1], np.sort(known[-most - 1 :])
-    first, last = -_edge(-early, -late[0]), _edge(late, early[0])
-    return (
-        times if (first, last) == (early[-1], late[-1]) else np.where((times < first) | (times > last), NO_TIME, times)
-    )
-
-
-def _edge(outwards: Times, other_end: int) -> int:
-    """The last time before a gap that is longer than the log up to there."""
-    gaps = np.flatnonzero(np.diff(outwards) > outwards[:-1] - other_end)
-    return int(outwards[gaps[0] if len(gaps) else -1])
+def without_strays(timeline: Histogram) -> Histogram:
+    """Less those few times that lie beyond a gap longer than the rest of the log."""
+    size = timeline.size
+    if (most := int(np.ceil(size * _STRAY_SHARE)) - 1) < 1:
+        return timeline
+    ends, starts, before = timeline.last[:-1], timeline.first[1:], timeline.counts[:-1].cumsum()  # of each gap
+    early = np.flatnonzero((before <= most) & (starts - ends > timeline.at(size - 1 - most) - starts))
+    late = np.flatnonzero((size - before <= most) & (starts - ends > ends - timeline.at(most)))
+    if not len(early) + len(late):
+        return timeline
+    return timeline.bins(slice(early[-1] + 1 if len(early) else None, late[0] + 1 if len(late) else None))

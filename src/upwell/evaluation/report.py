@@ -10,7 +10,7 @@ import polars as pl
 from upwell import storage
 from upwell.data.frames import Table, handed_back
 from upwell.data.writing import write_table
-from upwell.errors import InputError
+from upwell.errors import missing_extra
 from upwell.evaluation import layout, rendering
 from upwell.evaluation.results import Results
 
@@ -85,4 +85,4 @@ class Report:
 
 def check_plotting() -> None:
     if not find_spec("matplotlib"):
-        raise InputError("An HTML report needs Matplotlib. In upwell's folder, run: pip install '.[plot]'")
+        raise missing_extra("An HTML report", "plot")

@@ -27,7 +27,7 @@ class _BackboneScorer(DiffusionScorer):
     def _popularity(self, links: Rows) -> Indices:
         return np.asarray(np.repeat(links.lengths, links.lengths) * self.degrees[links.columns])
 
-    def sent(self, queries: Queries) -> Queries:
+    def weighed(self, queries: Queries) -> Queries:
         return queries._replace(weights=queries.weights * (self._popularity(queries.profile) <= self.limit))
 
 

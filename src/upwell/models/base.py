@@ -66,8 +66,16 @@ class Scorer(ABC):
 class Method(Named):
     """A recommender's name and parameters. The first line of its docstring is its entry in `upwell methods`."""
 
+    divisible: ClassVar[bool] = False
+    """Whether it sees the links only through `Graph.total` and diffusion, and so runs on a divided log."""
+
     @abstractmethod
     def scorer(self, graph: Graph, demand: Demand, threads: int) -> Scorer: ...
+
+    @property
+    def most_neighbours(self) -> int | None:
+        """How many ties an item keeps, for a method that has been asked to prune."""
+        return getattr(self, "neighbours", None)
 
     def own_horizon(self) -> int | None:
         return None

@@ -10,9 +10,10 @@ import polars as pl
 from upwell._kernels.best import Queries
 from upwell._kernels.sparse import Flags, Indices
 from upwell.data.files import id_list
+from upwell.data.graph import Graph
 from upwell.data.ids import NO_ID, Ids, alike, asked_ids, picked
 from upwell.errors import InputError, UpwellWarning, counted, listed, quoted
-from upwell.models.lists import SOURCES, Lister, Lists
+from upwell.models.lists import SOURCES, Lister, Lists, without_themselves
 
 Id = str | int
 SomeIds = Iterable[Id] | Id | os.PathLike[str]
@@ -57,6 +58,12 @@ def warn_unknown(names: pl.Series, indices: Indices, noun: str, outcome: str, de
         unknown = names.filter(indices == NO_ID)
         message = f"{counted(len(unknown), 'unknown ' + noun)} {outcome}: {listed(unknown, _SHOWN_IDS)}"
         warnings.warn(message, UpwellWarning, stacklevel=depth)
+
+
+def queries_for(lister: Lister, graph: Graph, items: Ids, names: pl.Series, users: Indices, repeats: bool) -> Queries:
+    """For the users that `found` gives. In a network, an unknown user may still be an item."""
+    queries = lister.of_graph(graph, repeats, users)
+    return queries if graph.own_items is None else without_themselves(queries, items.find(names))
 
 
 def eligible_items(items: Ids, only: SomeIds | None, exclude: SomeIds | None) -> Flags | None:

@@ -4,20 +4,21 @@ import numpy as np
 
 from upwell._kernels.sparse import (
     Doubles,
+    Flags,
     Indices,
     Rows,
     among,
     empty_rows,
-    entries_of,
     keys_of,
     places_of,
     rows_from_keys,
+    starts_of,
     subset,
-    take,
 )
-from upwell.data.graph import Graph
+from upwell.data.graph import Graph, Received
 from upwell.trends.demand import Demand
 
+_LOWER = 0xFFFFFFFF
 _AGE_EDGES = 2.0 ** np.arange(-5, 5)  # in horizons
 _MOMENTS = (1, 1.5, 2, 3, 4)  # horizons ago
 _PRIOR_SHARE, _PRIOR_CONTACTS = 0.2, 5
@@ -33,11 +34,9 @@ def _users_of_items(graph: Graph) -> Indices:
 
 def circles_of(graph: Graph) -> Graph:
     """A row for each person, with themselves and everyone whom they have reached or who has reached them."""
-    assert graph.own_items is not None
-    links, people = graph.links, np.arange(graph.n_items)
-    circle = np.where((users := _users_of_items(graph)) < 0, links.height + people, users)
-    senders = graph.own_items[links.owners]
-    keys = keys_of(links), (circle[links.columns] << 32 | senders)[senders >= 0], circle << 32 | people
+    links, (people, received, _) = graph.links, graph.received or graph.sent()
+    circle = np.where((users := _users_of_items(graph)) < 0, links.height + np.arange(graph.n_items), users)
+    keys = keys_of(links), circle[received >> 32] << 32 | received & _LOWER, circle[people] << 32 | people
     circles = rows_from_keys(np.concatenate(keys), links.height + graph.n_items)
     return Graph(graph.n_items, circles, empty_rows(circles.height), empty_rows(circles.height))
 
@@ -50,29 +49,39 @@ class Replies:
     """
 
     def __init__(self, demand: Demand) -> None:
-        graph, ages = demand.graph, demand.ages
-        assert graph.own_items is not None
-        links = graph.links
-        senders, receivers = graph.own_items[links.owners], _users_of_items(graph)[links.columns]
-        known = np.flatnonzero((senders >= 0) & (receivers >= 0))
-        keys = links.columns[known].astype(np.int64) << 32 | senders[known]
-        known = known[np.argsort(keys)]
-        self.contacts = rows_from_keys(keys, graph.n_items)  # a row for each receiver, as an item
-        receivers, sent = receivers[known], ages[known]
-        answered = np.append(ages, -1)[places_of(receivers << 32 | senders[known], links)]
-        shares, contacts = np.zeros((2, len(_AGE_EDGES) + 1))
-        for moment in _MOMENTS:
-            made = np.bincount(links.owners, (ages < moment) & (ages >= moment - 1), links.height)[receivers]
-            waiting = (sent >= moment) & (answered < moment) & (made > 0)
-            bins = np.searchsorted(_AGE_EDGES, sent[waiting] - moment)
-            shares += np.bincount(bins, (answered[waiting] >= moment - 1) / made[waiting], len(shares))
-            contacts += np.bincount(bins, minlength=len(shares))
-        overall = (shares.sum() + _PRIOR_SHARE) / (contacts.sum() + 1)
-        by_age = (shares + _PRIOR_CONTACTS * overall) / (contacts + _PRIOR_CONTACTS)
-        self.scores = by_age[np.searchsorted(_AGE_EDGES, sent)]
+        self.clock, self._own = demand.clock, demand.graph.sent()
 
-    def owed(self, people: Indices, reached: Rows) -> tuple[Rows, Doubles]:
+        def tallies(part: Graph) -> Doubles:
+            received, links, ages = part.received or self._own, part.links, demand.aged(part).ages
+            receivers = _users_of_items(part)[received.keys >> 32]
+            known = receivers >= 0
+            receivers, senders, sent = receivers[known], received.keys[known] & _LOWER, self._ages(received, known)
+            answered = np.append(ages, -1)[places_of(receivers << 32 | senders, links)]
+            shares, contacts = both = np.zeros((2, len(_AGE_EDGES) + 1))
+            for moment in _MOMENTS:
+                made = np.bincount(links.owners, (ages < moment) & (ages >= moment - 1), links.height)[receivers]
+                waiting = (sent >= moment) & (answered < moment) & (made > 0)
+                bins = np.searchsorted(_AGE_EDGES, sent[waiting] - moment)
+                shares += np.bincount(bins, (answered[waiting] >= moment - 1) / made[waiting], len(shares))
+                contacts += np.bincount(bins, minlength=len(shares))
+            return both
+
+        shares, contacts = demand.graph.total(tallies)
+        overall = (shares.sum() + _PRIOR_SHARE) / (contacts.sum() + 1)
+        self._by_age = (shares + _PRIOR_CONTACTS * overall) / (contacts + _PRIOR_CONTACTS)
+
+    def _ages(self, received: Received, chosen: Flags | Indices) -> Doubles:
+        times = received.times
+        return np.zeros(len(received.keys[chosen])) if times is None else self.clock.ages(times[chosen])
+
+    def owed(self, people: Indices, reached: Rows, received: Received | None) -> tuple[Rows, Doubles]:
         """For people, as items, the contacts that are not in their rows of `reached`, and their scores."""
-        contacts = take(self.contacts, people)
+        received = received or self._own
+        first, last = (np.searchsorted(received.keys, side << 32) for side in (people, people + 1))
+        starts = starts_of(last - first)
+        places = np.repeat(first - starts[:-1], last - first) + np.arange(starts[-1])
+        contacts = Rows(starts, received.keys[places].astype(np.uint32))
         waiting = ~among(keys_of(contacts), reached)
-        return subset(contacts, waiting), self.scores[entries_of(self.contacts, people)][waiting]
+        return subset(contacts, waiting), self._by_age[
+            np.searchsorted(_AGE_EDGES, self._ages(received, places[waiting]))
+        ]

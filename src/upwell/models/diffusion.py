@@ -21,6 +21,10 @@ from upwell.data.graph import Graph
 from upwell.models.base import Method, Scorer, Shares
 from upwell.trends.demand import Demand
 
+NEIGHBOURS = Field(
+    default=None, ge=1, le=10_000, description="keep only this many of each item's strongest ties; by default all"
+)
+
 _LEAST_DIAL = 0.2
 
 
@@ -34,46 +38,83 @@ def inverse_power(degrees: Indices, exponent: float) -> Doubles:
     return np.maximum(degrees, 1.0) ** -exponent
 
 
-def network_of(graph: Graph, source: float, user: float) -> Network:
-    weights = inverse_power(graph.links.lengths, user), inverse_power(graph.item_degrees, source)
-    strengths = () if graph.strengths is None else (graph.strengths, graph.strengths_by_item)
-    return Network(graph.links, graph.by_item, *weights, *strengths)
+class Paths(NamedTuple):
+    """The paths of W through a graph's users."""
+
+    graph: Graph
+    source: Doubles  # by item
+    user: float  # the exponent
+
+    @staticmethod
+    def of(graph: Graph, source: float, user: float) -> "Paths":
+        return Paths(graph, inverse_power(graph.item_degrees, source), user)
+
+    def user_weights(self, part: Graph) -> Doubles:
+        return inverse_power(part.links.lengths, self.user)
+
+    def network(self) -> Network:
+        graph = self.graph
+        strengths = () if graph.strengths is None else (graph.strengths, graph.strengths_by_item)
+        sides = graph.links, graph.by_item
+        return Network(*sides, *sides, self.user_weights(graph), self.source, *strengths)
 
 
-class DiffusionScorer(Scorer):
-    def __init__(self, graph: Graph, exponents: Exponents, tie_order: Indices | None = None) -> None:
-        self.exponents = exponents
-        self.diffuser = Diffuser(
-            network_of(graph, exponents.source, exponents.user),
-            Targets(inverse_power(graph.item_degrees, exponents.target), np.zeros(graph.n_items)),
-            graph.item_order if tie_order is None else tie_order,
-        )
+class Diffusing(Scorer):
+    """A scorer in three steps, of which another engine may take over the second: `sent`, diffusion, `finished`."""
+
+    def __init__(self, paths: Paths, targets: Targets, tie_order: Indices) -> None:
+        self.paths, self.diffuser = paths, Diffuser(paths.network(), targets, tie_order)
+
+    def pruned(self, neighbours: int | None, threads: int) -> Self:
+        if neighbours is not None:
+            self.diffuser = self.diffuser.pruned(neighbours, threads)
+        return self
 
     def times(self, factors: Doubles) -> Self:
         other = copy.copy(self)
         other.diffuser = self.diffuser.times(factors)
         return other
 
-    def dialled(self, novelty: float) -> Self:
-        """Slides the target exponent up to halfway to heat conduction's, which is the paper's own trade."""
-        reach = max((1 - self.exponents.target) / 2, _LEAST_DIAL)
-        return self.times(inverse_power(self.diffuser.network.by_item.lengths, novelty * reach))
-
     def hold(self, always: bool = False) -> None:
         self.diffuser.hold(always)
 
+    @abstractmethod
     def sent(self, queries: Queries) -> Queries:
+        """The queries as they enter the graph."""
+
+    def finished(self, found: Ranked, queries: Queries, eligible: Flags | None) -> Ranked:
+        return found
+
+    def top(self, queries: Queries, eligible: Flags | None, k: int, threads: int) -> Ranked:
+        return self.finished(self.diffuser.top(self.sent(queries), eligible, k, threads), queries, eligible)
+
+
+class DiffusionScorer(Diffusing):
+    def __init__(self, graph: Graph, exponents: Exponents, tie_order: Indices | None = None) -> None:
+        self.exponents = exponents
+        super().__init__(
+            Paths.of(graph, exponents.source, exponents.user),
+            Targets(inverse_power(graph.item_degrees, exponents.target), np.zeros(graph.n_items)),
+            graph.item_order if tie_order is None else tie_order,
+        )
+
+    def dialled(self, novelty: float) -> Self:
+        """Slides the target exponent up to halfway to heat conduction's, which is the paper's own trade."""
+        reach = max((1 - self.exponents.target) / 2, _LEAST_DIAL)
+        return self.times(inverse_power(self.paths.graph.item_degrees, novelty * reach))
+
+    def weighed(self, queries: Queries) -> Queries:
         """The queries with the weights that enter the graph, where zero switches an entry off."""
         return queries
 
-    def scores(self, queries: Queries) -> Singles:
-        return self.diffuser.scores(self.sent(queries))
+    def sent(self, queries: Queries) -> Queries:
+        return _without_zeros(self.weighed(queries))
 
-    def top(self, queries: Queries, eligible: Flags | None, k: int, threads: int) -> Ranked:
-        return self.diffuser.top(_without_zeros(self.sent(queries)), eligible, k, threads)
+    def scores(self, queries: Queries) -> Singles:
+        return self.diffuser.scores(self.weighed(queries))
 
     def shares(self, queries: Queries, item: int) -> Shares:
-        return Shares(self.sent(queries).weights * self.diffuser.column(item)[queries.profile.columns])
+        return Shares(self.weighed(queries).weights * self.diffuser.column(item)[queries.profile.columns])
 
 
 def _without_zeros(queries: Queries) -> Queries:
@@ -86,11 +127,13 @@ def _without_zeros(queries: Queries) -> Queries:
 
 
 class DiffusionMethod(Method):
+    divisible = True
+
     @abstractmethod
     def exponents(self) -> Exponents: ...
 
     def scorer(self, graph: Graph, demand: Demand, threads: int) -> Scorer:
-        return DiffusionScorer(graph, self.exponents())
+        return DiffusionScorer(graph, self.exponents()).pruned(self.most_neighbours, threads)
 
 
 class Hybrid(DiffusionMethod):
@@ -101,6 +144,7 @@ class Hybrid(DiffusionMethod):
 
     name = "hybrid"
     lam: float = Field(default=0.5, ge=0, le=1, description="1 is mass, which favours popular items; 0 is heat")
+    neighbours: int | None = NEIGHBOURS
 
     def exponents(self) -> Exponents:
         return Exponents(target=1 - self.lam, source=self.lam)
@@ -113,6 +157,7 @@ class Mass(DiffusionMethod):
     """
 
     name = "mass"
+    neighbours: int | None = NEIGHBOURS
 
     def exponents(self) -> Exponents:
         return Exponents(target=0, source=1)
@@ -125,6 +170,7 @@ class Heat(DiffusionMethod):
     """
 
     name = "heat"
+    neighbours: int | None = NEIGHBOURS
 
     def exponents(self) -> Exponents:
         return Exponents(target=1, source=0)
@@ -138,6 +184,7 @@ class BiasedHeat(DiffusionMethod):
 
     name = "biased-heat"
     lam: float = Field(default=0.85, ge=0, le=1, description="the penalty; 1 is heat")
+    neighbours: int | None = NEIGHBOURS
 
     def exponents(self) -> Exponents:
         return Exponents(target=self.lam, source=0)
@@ -153,6 +200,7 @@ class Diffusion(DiffusionMethod):
     target: float = Field(default=0.5, ge=-1, le=2, description="the penalty on a popular item that is recommended")
     source: float = Field(default=0.5, ge=-1, le=2, description="the penalty on a popular item in the history")
     user: float = Field(default=1.0, ge=-1, le=2, description="the penalty on a busy user between them")
+    neighbours: int | None = NEIGHBOURS
 
     def exponents(self) -> Exponents:
         return Exponents(self.target, self.source, self.user)

@@ -4,6 +4,7 @@ import numpy as np
 
 from upwell._kernels.reduce import row_totals
 from upwell._kernels.sparse import Doubles, Rows
+from upwell.data.graph import Graph
 from upwell.trends.demand import Demand
 
 _PRIOR_LINKS = 10  # how many of a user's or an item's links it takes to outweigh the log's average
@@ -21,15 +22,17 @@ class Habits:
     """
 
     def __init__(self, demand: Demand) -> None:
-        graph = demand.graph
-        counts, items = graph.visits.counts, graph.links.columns
+        def tallies(part: Graph) -> tuple[int, Doubles, Doubles]:
+            counts, items, size = part.visits.counts, part.links.columns, part.n_items
+            fresh = np.exp2(-demand.aged(part).latest_ages / _LATELY)
+            returns = np.bincount(items, counts.clip(max=_MOST_VISITS) - 1, size).astype(np.float64)
+            return int(np.count_nonzero(counts > 1)), returns, np.bincount(items, fresh, size).astype(np.float64)
+
+        repeated, returns, fresh = demand.graph.total(tallies)
         # By whether a link was repeated, not how often, so that no one account can move it.
-        self.odds = max(np.count_nonzero(counts > 1) / (np.count_nonzero(counts == 1) + 1), _LEAST_ODDS)
-        holders = graph.item_degrees + _PRIOR_LINKS
-        loyalty = (
-            np.bincount(items, counts.clip(max=_MOST_VISITS) - 1, graph.n_items) + _PRIOR_LINKS * self.odds
-        ) / holders
-        lately = np.bincount(items, np.exp2(-demand.latest_ages / _LATELY), graph.n_items) + 1
+        self.odds = max(repeated / (demand.graph.n_links - repeated + 1), _LEAST_ODDS)
+        holders = demand.graph.item_degrees + _PRIOR_LINKS
+        loyalty, lately = (returns + _PRIOR_LINKS * self.odds) / holders, fresh + 1
         self.appeal = np.sqrt(loyalty * lately / holders) * lately**0.25
 
     def scores(self, profile: Rows, counts: Doubles, recency: Doubles) -> Doubles:

@@ -44,7 +44,7 @@ def open_queries(graph: Graph, users: Indices | None, repeats: bool) -> Queries:
 def _for_people(queries: Queries, graph: Graph, users: Indices | None) -> Queries:
     if (own := graph.own_items) is None:
         return queries
-    return without_themselves(queries, own if users is None else np.where(users < 0, -1, own[users]))
+    return without_themselves(queries, own if users is None else np.append(own, -1)[users])
 
 
 def check_size(lists: int, k: int) -> None:
@@ -78,15 +78,19 @@ class Lister:
 
     def of_users(self, users: Indices | None, repeats: bool) -> Queries:
         """-1 is an unknown user, and None is all of them."""
-        return _for_people(self.scorer.of_users(self.graph, users, repeats), self.graph, users)
+        return self.of_graph(self.graph, repeats, users)
 
-    def of_graph(self, graph: Graph, repeats: bool) -> Queries:
+    def of_graph(self, graph: Graph, repeats: bool, users: Indices | None = None) -> Queries:
         """For the users of another graph with the same items, such as one user with their newest links."""
-        return _for_people(self.scorer.of_users(graph, None, repeats), graph, None)
+        return _for_people(self.scorer.of_users(graph, users, repeats), graph, users)
+
+    def length(self, k: int, eligible: Flags | None) -> int:
+        """No more places than there are items to fill them."""
+        candidates = self.graph.n_items if eligible is None else np.count_nonzero(eligible)
+        return max(1, min(checked_length(k), int(candidates)))
 
     def top(self, queries: Queries, eligible: Flags | None, k: int, threads: int) -> Lists:
-        candidates = self.graph.n_items if eligible is None else np.count_nonzero(eligible)
-        k = max(1, min(checked_length(k), int(candidates)))
+        k = self.length(k, eligible)
         check_size(queries.profile.height, k)
         return self.completed(self.scorer.top(queries, eligible, k, threads), queries, eligible)
 

@@ -27,9 +27,10 @@ from upwell.models.boundary import (
     known_ids,
     lists_table,
     one_id,
+    queries_for,
     warn_unknown,
 )
-from upwell.models.lists import Lister, Lists, without_themselves
+from upwell.models.lists import Lister, Lists
 from upwell.trends.demand import Demand, Lesson
 
 _UPDATING = threading.Lock()  # so that two threads' updates both count
@@ -79,9 +80,9 @@ class Model:
     def __repr__(self) -> str:
         events, lister = self._fitted
         sizes = (
-            counted(len(events.users), "user"),
+            counted(events.n_users, "user"),
             counted(len(events.items), "item"),
-            counted(len(lister.graph.links.columns), "link"),
+            counted(lister.graph.n_links, "link"),
         )
         return f"{self.method} on {sizes[0]}, {sizes[1]} and {sizes[2]}"
 
@@ -101,12 +102,12 @@ class Model:
         `only` and `exclude` filter the items. With `repeats`, a list may hold what its user already has.
         """
         events, lister = fitted = self._dialled(novelty)
-        names, indices = (events.users.values, None) if users is None else found(events.users, users)
-        if indices is not None:
+        if users is None:
+            names, queries = events.users.values, lister.of_users(None, repeats)
+        else:
+            names, indices = found(events.users, users)
             warn_unknown(names, indices, "user", "will get the fallback list")
-        queries = lister.of_users(indices, repeats)
-        if events.rules.network and users is not None:  # an unknown user may still be an item
-            queries = without_themselves(queries, events.items.find(names))
+            queries = queries_for(lister, lister.graph, events.items, names, indices, repeats)
         lists = self._top(fitted, queries, k, only, exclude, threads)
         return _table(events, lists, names.alias("user_id"), events.items.values.alias("item_id"))
 

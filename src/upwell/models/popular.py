@@ -43,6 +43,7 @@ class Popular(Method):
     """
 
     name = "popular"
+    divisible = True
 
     def scorer(self, graph: Graph, demand: Demand, threads: int) -> Scorer:
         return _SharedScorer(graph, graph.item_strengths, "popularity")
@@ -55,6 +56,7 @@ class Trending(TrendMethod):
     """
 
     name = "trending"
+    divisible = True
 
     def scorer(self, graph: Graph, demand: Demand, threads: int) -> Scorer:
         return _SharedScorer(graph, demand.recent, "trend")

@@ -7,7 +7,6 @@ than the crowd they like it. `trust` = 1 / (1 + mix + 1.5 / n) grows with the n 
 because averaging over a long history pulls every lift towards the crowd's.
 """
 
-import copy
 from functools import cached_property
 from typing import Self
 
@@ -16,7 +15,6 @@ from pydantic import Field
 
 from upwell._kernels import trend
 from upwell._kernels.best import Queries, Ranked, new_best, ranked
-from upwell._kernels.diffusion import Diffuser
 from upwell._kernels.reduce import row_sums, row_totals
 from upwell._kernels.sparse import (
     Doubles,
@@ -33,10 +31,10 @@ from upwell._kernels.sparse import (
 )
 from upwell._kernels.threads import together
 from upwell._kernels.walk import Targets
-from upwell.data.graph import Graph
+from upwell.data.graph import Graph, Received
 from upwell.models.base import Scorer, Shares, TrendMethod
 from upwell.models.circles import Replies, circles_of
-from upwell.models.diffusion import DiffusionScorer, Exponents, network_of
+from upwell.models.diffusion import NEIGHBOURS, Diffusing, DiffusionScorer, Exponents, Paths
 from upwell.models.habits import Habits
 from upwell.trends.demand import Demand
 
@@ -51,38 +49,42 @@ class Timely(TrendMethod):
     """Taste times trend: what this user likes more than the crowd does, among what the crowd will take next."""
 
     name = "timely"
+    divisible = True
     mix: float = Field(default=-0.5, ge=-0.9, le=1000, description="the trend's weight; lower is more personal")
     memory: float = Field(default=4, ge=0.001, le=1000, description="the horizons after which a link counts half")
     source: float = Field(default=0.5, ge=-1, le=2, description="the penalty on a popular item in the history")
     user: float = Field(default=1.0, ge=-1, le=2, description="the penalty on a busy user between two items")
+    neighbours: int | None = NEIGHBOURS
 
     def scorer(self, graph: Graph, demand: Demand, threads: int) -> Scorer:
         together(threads, lambda: demand.forecast, lambda: (demand.order, graph.by_item))
-        return _TimelyScorer(self, graph, demand)
+        return _TimelyScorer(self, graph, demand).pruned(self.neighbours, threads)
 
 
-class _TimelyScorer(Scorer):
+class _TimelyScorer(Diffusing):
     def __init__(self, method: Timely, graph: Graph, demand: Demand) -> None:
         self.method, self.graph, self.demand = method, graph, demand
-        paths = graph if graph.own_items is None else circles_of(graph)
-        network = network_of(paths, method.source, method.user)
-        self.handed_on = network.source * row_sums(
-            paths.by_item, network.user_weights * row_totals(paths.links, paths.weights)
+        crossed = graph if graph.own_items is None else graph.each(circles_of, keep=True)
+        paths = Paths.of(crossed, method.source, method.user)
+        self.handed_on = paths.source * crossed.total(
+            lambda part: row_sums(part.by_item, paths.user_weights(part) * row_totals(part.links, part.weights))
         )
-        linked = paths.item_strengths[paths.item_degrees > 0]
-        self.popularity = paths.item_strengths + _PRIOR_LINKS * (np.median(linked) if len(linked) else 1)
+        linked = crossed.item_strengths[crossed.item_degrees > 0]
+        self.popularity = crossed.item_strengths + _PRIOR_LINKS * (np.median(linked) if len(linked) else 1)
         self.popularity /= self.popularity.sum()
         self.factors = np.ones(graph.n_items)
-        self._aim(Diffuser(network, Targets(demand.forecast / self.popularity, demand.forecast), graph.item_order))
+        super().__init__(paths, Targets(demand.forecast / self.popularity, demand.forecast), graph.item_order)
+        self._aim()
 
-    def _aim(self, diffuser: Diffuser) -> None:
-        self.diffuser, self.bias = diffuser, diffuser.targets.bias
-        self.trend, self.by_bias = self.bias, np.argsort(-self.bias)
+    def _aim(self) -> None:
+        self.trend = self.bias = self.diffuser.targets.bias
+        self.by_bias = np.argsort(-self.bias)
 
     def dialled(self, novelty: float) -> Self:
-        other, crowd = copy.copy(self), (self.demand.forecast + self.popularity) / 2
-        other.factors = (crowd / (crowd @ crowd)) ** (-_FULL_DIAL * novelty)
-        other._aim(self.diffuser.times(other.factors))
+        crowd = (self.demand.forecast + self.popularity) / 2
+        other = self.times(factors := (crowd / (crowd @ crowd)) ** (-_FULL_DIAL * novelty))
+        other.factors = factors
+        other._aim()
         return other
 
     @cached_property
@@ -104,14 +106,21 @@ class _TimelyScorer(Scorer):
         queries, (counts, latest) = graph.queries(users, repeats), graph.visits
         entries = slice(None) if users is None else entries_of(graph.links, users)
         ages = np.zeros(len(queries.weights)) if latest is None else self.demand.clock.ages(latest[entries])
-        own = graph.own_items if users is None or graph.own_items is None else graph.own_items[users]
-        return self._weighed(queries, counts[entries], ages, own)
+        own = graph.own_items if users is None or graph.own_items is None else np.append(graph.own_items, -1)[users]
+        return self._weighed(queries, counts[entries], ages, own, graph.received)
 
     def of_baskets(self, baskets: Rows, repeats: bool) -> Queries:
         size = len(baskets.columns)
-        return self._weighed(super().of_baskets(baskets, repeats), np.ones(size), np.zeros(size), None)
+        return self._weighed(super().of_baskets(baskets, repeats), np.ones(size), np.zeros(size))
 
-    def _weighed(self, queries: Queries, counts: Doubles, ages: Doubles, own: Indices | None) -> Queries:
+    def _weighed(
+        self,
+        queries: Queries,
+        counts: Doubles,
+        ages: Doubles,
+        own: Indices | None = None,
+        received: Received | None = None,
+    ) -> Queries:
         profile, weights = queries.profile, queries.weights / (1 + ages / self.method.memory)
         total = row_totals(profile, weights)
         links = total**2 / row_totals(profile, weights**2).clip(1e-300)
@@ -121,7 +130,7 @@ class _TimelyScorer(Scorer):
             settled, scores = profile, self._habits.scores(profile, counts, weights)
         if own is not None:  # a person's own place in the network counts as much as all their links
             own = np.where(total > 0, own, -1)
-            settled, scores = merged(settled, scores, *self._replies.owed(own, profile))
+            settled, scores = merged(settled, scores, *self._replies.owed(own, profile, received))
             profile, weights = merged(profile, weights, single_entries(own), total[own >= 0])
         handed_on = self.handed_on[profile.columns]
         scale = trust / row_totals(profile, weights * handed_on).clip(1e-300)
@@ -130,23 +139,20 @@ class _TimelyScorer(Scorer):
         scores = scores * self.factors[settled.columns] * (self.bias[settled.columns] > 0)
         return Queries(profile, sent, queries.barred, queries.repeats, lean, settled, scores.astype(np.float32))
 
-    def hold(self, always: bool = False) -> None:
-        self.diffuser.hold(always)
-
     def scores(self, queries: Queries) -> Singles:
         scores = np.maximum(self.diffuser.scores(queries), np.outer(_least(queries), self.bias).astype(np.float32))
         scores[queries.settled.owners, queries.settled.columns] = queries.settled_scores
         return scores
 
-    def top(self, queries: Queries, eligible: Flags | None, k: int, threads: int) -> Ranked:
-        diffused = queries._replace(repeats=False)
-        if self.graph.own_items is not None:
-            diffused = diffused._replace(barred=union(queries.barred, queries.settled))
-        found = self.diffuser.top(diffused, eligible, k, threads)
+    def sent(self, queries: Queries) -> Queries:
+        barred = queries.barred if self.graph.own_items is None else union(queries.barred, queries.settled)
+        return queries._replace(barred=barred, repeats=False)
+
+    def finished(self, found: Ranked, queries: Queries, eligible: Flags | None) -> Ranked:
         bias, by_bias = self.bias, self.by_bias
         if eligible is not None:
             bias, by_bias = bias * eligible, by_bias[eligible[by_bias]]
-        best = new_best(queries.profile.height, k, self.diffuser.precedence)
+        best = new_best(len(found.items), found.items.shape[1], self.diffuser.precedence)
         trend.join(found, queries, _least(queries), bias, by_bias, np.zeros(len(bias), np.bool_), best)
         return ranked(best, self.diffuser.order)
 

@@ -10,7 +10,7 @@ from upwell.trends.demand import Demand
 
 
 class _CosineScorer(DiffusionScorer):
-    def sent(self, queries: Queries) -> Queries:
+    def weighed(self, queries: Queries) -> Queries:
         lengths = queries.profile.lengths
         return queries._replace(
             weights=queries.weights * np.repeat(inverse_power(lengths, 0.5).astype(np.float32), lengths)
@@ -25,6 +25,7 @@ class UserKnn(Method):
     """
 
     name = "user-knn"
+    divisible = True
 
     def scorer(self, graph: Graph, demand: Demand, threads: int) -> Scorer:
         return _CosineScorer(graph, Exponents(target=0, source=0, user=0.5))

@@ -27,7 +27,7 @@ class Outlook:
     @cached_property
     def _lately(self) -> tuple[Doubles, Doubles]:
         """By user, their links fading with age, and the same with those made in one visit marked down."""
-        links, ages = self.demand.graph.links, self.demand.latest_ages
+        links, ages = self.demand.graph.links, self.demand.own.latest_ages
         rough = ages.astype(np.float32)
         faded = _MEMORY / (_MEMORY + rough)
         together = alike_in_row(links, (rough * _VISITS_A_HORIZON).clip(max=_MOST_VISITS).astype(np.uint32))
@@ -41,7 +41,7 @@ class Outlook:
     @cached_property
     def _drifts(self) -> Doubles:
         """For each lag, how unlike today's the head of the trend was then: one less the cosine of squared counts."""
-        graph, ages = self.demand.graph, self.demand.ages
+        graph, ages = self.demand.graph, self.demand.own.ages
         if not self.demand.timed:
             return np.zeros(len(_LAGS))
         lately = ages < _LAGS[-1] + 1

@@ -68,7 +68,7 @@ class Corpus:
             return last.on(events)
         if self.method:
             return Recipe(events, self.method, horizon)
-        return chosen(events, horizon, self.seed, threads)
+        return chosen(events, horizon, self.seed, threads, last and last.method.most_neighbours)
 
 
 def _without(events: Events, users: Sequence[str]) -> Events:

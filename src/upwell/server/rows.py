@@ -29,7 +29,7 @@ def amounts_of(rows: Sequence[tuple[Any, ...]]) -> dict[str, Any]:
 
 
 def events_of(rows: Sequence[tuple[Any, ...]], rules: Rules) -> Events:
-    (users, user), (items, item) = (encode(series_of([row[side] for row in rows])) for side in (0, 1))
+    (users, user), (items, item) = (encode(series_of([row[side] for row in rows]), mend=True) for side in (0, 1))
     return Events(users, items, user, item, rules=rules, vetted=True, **amounts_of(rows))
 
 

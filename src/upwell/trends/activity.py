@@ -1,6 +1,7 @@
 """What forecasters see: each item's counts in time, up to one moment."""
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -11,6 +12,7 @@ from upwell._kernels.sparse import Doubles, Flags, Indices
 from upwell.data.events import Events
 from upwell.data.graph import Graph
 from upwell.data.ids import NO_ID
+from upwell.data.parts import Divisible
 from upwell.data.times import DAY, NO_TIME, Times
 from upwell.errors import InputError
 
@@ -42,29 +44,50 @@ class Stream(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Activity:
+class Activity(Divisible):
     counted: Stream
     n_items: int
     now: int
     cascades: bool = False
-    signals: tuple[Stream, ...] = field(default=())
+    signals: tuple[Stream, ...] = ()
     """Other activity that may foretell the counted kind, such as repeat purchases."""
+    origin: tuple[Events, Count] | None = None
+    """What it was made from, so that a sample can be."""
 
     @property
     def time_unit(self) -> int:
         """What a decay rate is given in: minutes for cascades, and otherwise days."""
         return DAY // 1440 if self.cascades else DAY
 
+    @cached_property
+    def _extent(self) -> tuple[int, list[int]]:
+        return self.total(lambda part: (len(time := part.counted.time), [*time[:1].tolist(), *time[-1:].tolist()]))
+
+    @property
+    def size(self) -> int:
+        """The number of entries."""
+        return self._extent[0]
+
     @property
     def start(self) -> int:
-        return 0 if self.cascades else int(self.counted.time[0])
+        return 0 if self.cascades else min(self._extent[1])
+
+    @property
+    def latest(self) -> int:
+        """The time of the last entry."""
+        return max(self._extent[1])
 
     @cached_property
     def resolution(self) -> int:
         """The step of the log's clock, such as a day where it has only dates."""
-        steps = np.diff(self.counted.time)
-        steps = steps[steps > 0]
-        return int(np.gcd.reduce(steps)) if len(steps) >= _ENOUGH_STEPS else 1
+
+        def ticks(part: Activity) -> tuple[list[int], list[int]]:
+            moves = np.flatnonzero(steps := np.diff(time := part.counted.time))
+            return [*time[:1].tolist(), *time[moves[:_ENOUGH_STEPS] + 1].tolist()], [int(np.gcd.reduce(steps[moves]))]
+
+        some, steps = self.total(ticks)
+        between = np.diff(np.unique(some))
+        return int(np.gcd.reduce([*steps, *between])) if len(between) >= _ENOUGH_STEPS else 1
 
     @cached_property
     def totals(self) -> Doubles:
@@ -76,45 +99,74 @@ class Activity:
         return np.flatnonzero(self.totals)
 
     def gains(self, after: int | None, until: int) -> Doubles:
-        part = self.counted.between(after, until)
-        return np.bincount(part.item, part.amount, self.n_items).astype(np.float64, copy=False)
+        def gains(part: Activity) -> Doubles:
+            entries = part.counted.between(after, until)
+            return np.bincount(entries.item, entries.amount, part.n_items).astype(np.float64, copy=False)
+
+        return self.total(gains)
 
     def recent(self, length: int) -> Doubles:
         return self.gains(self.now - length, self.now)
 
-    def decayed(self, rate: float, origin: int | None = None) -> Doubles:
-        """Σ exp(−rate · age), with ages in microseconds before `origin`. No exponent is positive, so none overflows."""
-        ages = (self.now if origin is None else origin) - self.counted.time
-        return np.bincount(self.counted.item, self.counted.amount * np.exp(-rate * ages), self.n_items).astype(
-            np.float64
-        )
+    def decayed(self, rates: Sequence[float], origin: int | None = None) -> Doubles:
+        """A row for each rate: Σ exp(−rate · age), with ages in microseconds before `origin`, or else now."""
+
+        def decayed(part: Activity) -> Doubles:
+            time, item, _, amount = part.counted
+            ages = (part.now if origin is None else origin) - time  # never negative, so nothing overflows
+            return np.array([np.bincount(item, amount * np.exp(-rate * ages), part.n_items) for rate in rates], float)
+
+        return self.total(decayed)
 
     def until(self, moment: int) -> "Activity":
-        signals = tuple(signal.between(None, moment) for signal in self.signals)
-        return replace(self, counted=self.counted.between(None, moment), now=moment, signals=signals)
+        def until(part: Activity) -> Activity:
+            signals = tuple(signal.between(None, moment) for signal in part.signals)
+            return replace(part, counted=part.counted.between(None, moment), now=moment, signals=signals, origin=None)
+
+        return self.each(until)
 
     def of_items(self, chosen: Flags) -> "Activity":
-        return replace(self, counted=self.counted.part(chosen[self.counted.item]), signals=())
+        return replace(self, counted=self.counted.part(chosen[self.counted.item]), signals=(), origin=None)
 
     @staticmethod
     def of(events: Events, count: Count, now: int) -> "Activity":
         """`events` end at or before `now`."""
-        assert events.clock is not None
-        item, user, ones = events.item.astype(np.int64), events.user.astype(np.int64), np.ones(len(events))
-        everything = Stream.of(events.clock, item, user, ones)
-        if count == "links" and len(events.users):
-            graph = Graph.of(events)
-            assert graph.times is not None
-            links = graph.links
-            counted = Stream.of(graph.times, links.columns.astype(np.int64), links.owners, np.ones(len(links.columns)))
+        size, cascades = len(events.items), events.rules.cascades
+        if count == "links" and events.n_users:
+            past = Graph.of(events).each(lambda part: Activity(_links(part), size, now, cascades), keep=True)
         else:
-            amounts = _kept_quantities(events) if count == "quantity" else events.favourable.astype(np.float64)
-            tidy = np.lexsort((amounts, user, item, events.clock))  # so that the order of rows cannot change a sum
-            counted = Stream.of(events.clock[tidy], item[tidy], user[tidy], amounts[tidy])
-        signals = [everything] if len(everything.time) > len(counted.time) or count == "quantity" else []
-        if events.rules.network and len(events.users):  # people who reach out are reached in turn
-            signals.append(Stream.of(events.clock, np.append(events.own_items, NO_ID)[user], user, ones))
-        return Activity(counted, len(events.items), now, events.rules.cascades, tuple(signals))
+            past = events.each(lambda part: Activity(_amounts(part, events, count), size, now, cascades), keep=True)
+        return replace(past, origin=(events, count))
+
+    def with_signals(self) -> "Activity":
+        if self.origin is None:
+            return self
+        events, count = self.origin
+        return replace(self, signals=_signals(events, -1 if count == "quantity" else self.size))
+
+
+def _links(graph: Graph) -> Stream:
+    assert graph.times is not None
+    return Stream.of(graph.times, graph.links.columns.astype(np.int64), graph.links.owners, np.ones(len(graph.times)))
+
+
+def _amounts(part: Events, log: Events, count: Count) -> Stream:
+    clock = log.clock_of(part)
+    assert clock is not None
+    amounts = _kept_quantities(part) if count == "quantity" else log.favourable_in(part).astype(np.float64)
+    tidy = np.lexsort((amounts, part.user, part.item, clock))  # so that the order of rows cannot change a sum
+    return Stream.of(clock[tidy], part.item[tidy].astype(np.int64), part.user[tidy].astype(np.int64), amounts[tidy])
+
+
+def _signals(events: Events, counted: int) -> tuple[Stream, ...]:
+    """All events, if they are more than the counted ones, and in a network what each person sends."""
+    assert events.clock is not None
+    user, ones, signals = events.user.astype(np.int64), np.ones(len(events)), []
+    if np.count_nonzero(events.clock != NO_TIME) > counted:
+        signals.append(Stream.of(events.clock, events.item.astype(np.int64), user, ones))
+    if events.rules.network and len(events.users):  # people who reach out are reached in turn
+        signals.append(Stream.of(events.clock, np.append(events.own_items, NO_ID)[user], user, ones))
+    return tuple(signals)
 
 
 def _kept_quantities(events: Events) -> Doubles:

@@ -32,7 +32,7 @@ class Setting:
     def activity(self, until: int) -> Activity:
         """The counts as they stood at a moment. Later events do not even change what counts as a link."""
         events = self.events.up_to(until)
-        if events.clock is None or not len((activity := Activity.of(events, self.count, until)).counted.time):
+        if events.period is None or not (activity := Activity.of(events, self.count, until)).size:
             raise InputError(f"{events.account.source} has no {self.count} with a time to forecast from.")
         return activity
 
@@ -75,7 +75,7 @@ class Setting:
             )
         window = duration(recent) if recent is not None else now // 2 if cascades else ahead
         return Setting(
-            events, now, ahead, window, cast(Count, count) if len(events.users) or count == "quantity" else "events"
+            events, now, ahead, window, cast(Count, count) if events.n_users or count == "quantity" else "events"
         )
 
 

@@ -41,7 +41,7 @@ def forecast(question: Question) -> Forecast:
 
 def _traits(past: Activity) -> Doubles:
     size = past.totals.clip(1)
-    recent = [np.log((past.decayed(np.log(2) / (life * max(past.now, 1))) + life) / size) for life in _HALF_LIVES]
+    recent = [np.log((past.decayed([np.log(2) / (life * max(past.now, 1))])[0] + life) / size) for life in _HALF_LIVES]
     return np.column_stack([np.ones(len(size)), np.log(size), 1 / size, *recent, *np.exp(np.array(recent) / 2)])
 
 
@@ -64,7 +64,7 @@ def _extrapolated(question: Question) -> Forecast:
     ratio = min(last.sum() / max(before.sum(), 1), 0.999)
     doublings = np.log2(1 + question.horizon / max(past.now, 1))
     gain = last * ratio * (1 - ratio**doublings) / (1 - ratio)
-    low, high = intervals.usual(gain)
+    low, high = intervals.Errors().bounds(gain)
     caveat = "With too few finished cascades (see --finished) to learn from, recent growth is extrapolated."
     size = past.totals
     return Forecast(size + gain, "recent growth, extrapolated", size + gain, size + low, size + high, caveat)

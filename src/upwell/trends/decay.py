@@ -19,5 +19,5 @@ class Decay(Forecaster):
 
     def forecast(self, question: Question) -> Forecast:
         gammas, unit = decay_rates(question) if self.gamma is None else [self.gamma], question.past.time_unit
-        gamma = best_point(gammas, lambda past: (past.decayed(gamma / unit) for gamma in gammas), question)
-        return by_share(question.past.decayed(gamma / unit), Decay(gamma=gamma), question)
+        gamma = best_point(gammas, lambda past: past.decayed([gamma / unit for gamma in gammas]), question)
+        return by_share(question.past.decayed([gamma / unit])[0], Decay(gamma=gamma), question)

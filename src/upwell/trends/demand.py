@@ -4,6 +4,8 @@ It differs from `trending`'s forecast in whom it counts. A list is for one retur
 if it is one of many that its user made at about that time, or if the user had only just arrived.
 """
 
+import math
+from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -12,9 +14,12 @@ import numpy as np
 from upwell._kernels.reduce import alike_in_row, greatest_in_row
 from upwell._kernels.sparse import Doubles, Indices, Singles
 from upwell.data.graph import Graph
+from upwell.data.histogram import Histogram
+from upwell.data.samples import stride_for
 from upwell.data.times import NO_TIME, Times, mostly_known
 from upwell.trends.activity import Activity, Stream
 from upwell.trends.base import Question
+from upwell.trends.clock import Clock
 from upwell.trends.learned import Learned
 
 RELEARN_AFTER = 1 / 8  # of a horizon, of the links, or of the trend gone to new items
@@ -25,8 +30,7 @@ _ALL_TIME_PART = 1e-4  # keeps the items of long ago in order
 _NEWCOMER_WEIGHT, _SETTLING_IN = 0.15, 0.25  # a first link's weight, and the horizons until half of the rest is gained
 _OUTLIERS = 0.002  # the strongest links set no trend: this share of them count as the next strongest
 _REPEAT_WEIGHT = 0.1  # of a first contact's
-_SHORTEST_LULL, _LONGEST_LULL, _LULL_A_HORIZON_OF_TRAFFIC = 1 / 16, 2, 8  # all in horizons
-_MOST_LINKS = 1_000_000  # to learn from
+_MOST_LINKS = 1_500_000  # to learn from
 _MOST_PERIODS = 1 << 16
 
 
@@ -38,7 +42,7 @@ class Lesson(NamedTuple):
     links: int
 
 
-class _Part(NamedTuple):
+class _Contacts(NamedTuple):
     """By link."""
 
     times: Times
@@ -46,98 +50,81 @@ class _Part(NamedTuple):
     weights: Doubles
 
 
-class Clock:
-    """Ages in horizons. A lull in the whole log counts only as far as the traffic since has made up for it.
+class _Aged:
+    """The links of one part of a log, by the clock of the whole."""
 
-    So a closure, a late event or a trickle of them wipes out no trend.
-    """
-
-    def __init__(self, times: Times, horizon: int) -> None:
-        times = np.sort(times)
-        times = times[np.searchsorted(times, NO_TIME, side="right") :]
-        self.now, self.horizon = int(times[-1]) if len(times) else 0, horizon
-        gaps = np.diff(times)
-        lulls = np.flatnonzero(gaps > _SHORTEST_LULL * horizon)
-        left = gaps[lulls]
-        if len(lulls):
-            some = times[:: len(times) // 1_000 + 1]
-            usual = np.median(np.searchsorted(times, some, side="right") - np.searchsorted(times, some - horizon))
-            earned = (_LULL_A_HORIZON_OF_TRAFFIC * (len(gaps) - lulls) / usual).clip(max=_LONGEST_LULL) * horizon
-            step = np.quantile(gaps[gaps > 0], 0.5, method="lower")  # such as a day, in a log of dates
-            left = left.clip(max=earned.astype(np.int64).clip(step))
-        cut = left < gaps[lulls]
-        self._lull_ends = times[lulls[cut] + 1]
-        self._cut_since = np.append((gaps[lulls] - left)[cut][::-1].cumsum()[::-1], 0)
-
-    @property
-    def skipped(self) -> int:
-        return int(self._cut_since[0])
-
-    def closed(self, times: Times) -> Times:
-        """The times, moved towards now by what was cut from the lulls after them."""
-        if not len(self._lull_ends):
-            return times
-        cut = self._cut_since[np.searchsorted(self._lull_ends, times, side="right")]
-        return np.where(times == NO_TIME, NO_TIME, times + cut)
-
-    def ages(self, times: Times) -> Doubles:
-        """An unknown time, or one after now, counts as now."""
-        ages = np.subtract(float(self.now), self.closed(times), dtype=np.float64)
-        ages[(times == NO_TIME) | (ages < 0)] = 0
-        ages /= self.horizon
-        return ages
-
-
-class Demand:
-    """Each part is worked out on first use. `lesson` is an earlier one, which is kept while it is fresh."""
-
-    def __init__(self, graph: Graph, horizon: int, lesson: Lesson | None = None, learning: bool = True) -> None:
-        self.graph, self.horizon, self._learning = graph, horizon, learning
-        self.timed = mostly_known(graph.times)
-        self.lesson = lesson if lesson and self.timed and self._is_fresh(lesson) else None
-
-    def _is_fresh(self, lesson: Lesson) -> bool:
-        moved = abs(self.clock.now - lesson.now) / self.horizon, abs(len(self.graph.links.columns) / lesson.links - 1)
-        return max(moved) < RELEARN_AFTER and self.recent[lesson.shares[0] == 0].sum() < RELEARN_AFTER
-
-    @cached_property
-    def clock(self) -> Clock:
-        first, latest = self.graph.times, self.graph.visits.latest
-        if first is None or latest is None:
-            return Clock(np.zeros(0, np.int64), self.horizon)
-        return Clock(first if latest is first else np.append(first, latest[latest != first]), self.horizon)
+    def __init__(self, graph: Graph, clock: Clock, strongest: float | None) -> None:
+        self.graph, self.clock, self.strongest = graph, clock, strongest
 
     @cached_property
     def ages(self) -> Doubles:
-        """By link."""
         times = self.graph.times
         return np.zeros(len(self.graph.links.columns)) if times is None else self.clock.ages(times)
 
     @cached_property
-    def _parts(self) -> list[_Part]:
+    def latest_ages(self) -> Doubles:
+        """Since each link's latest visit."""
+        latest = self.graph.visits.latest
+        return self.ages if latest is None or latest is self.graph.times else self.clock.ages(latest)
+
+    @cached_property
+    def contacts(self) -> list[_Contacts]:
         """First contacts, and the latest visits of the links that had several. Those carry any strength above one."""
         graph, (counts, latest) = self.graph, self.graph.visits
         assert graph.times is not None
-        strengths, oldest = graph.weights, greatest_in_row(graph.links, self.ages)
-        if graph.strengths is not None and len(strengths):
-            strengths = strengths.clip(max=np.quantile(strengths, 1 - _OUTLIERS, method="higher"))
+        strengths = graph.weights if self.strongest is None else graph.weights.clip(max=self.strongest)
+        oldest = greatest_in_row(graph.links, self.ages)
 
-        def part(times: Times, ages: Doubles, amounts: Doubles | Singles) -> _Part:
+        def weighed(times: Times, ages: Doubles, amounts: Doubles | Singles) -> _Contacts:
             crowding = alike_in_row(graph.links, ages.clip(max=_MOST_PERIODS).astype(np.uint32))
             settled = _NEWCOMER_WEIGHT + (oldest - ages) / (oldest - ages + _SETTLING_IN)
-            return _Part(times, ages, amounts * settled / np.sqrt(crowding, dtype=np.float64) * (times != NO_TIME))
+            return _Contacts(times, ages, amounts * settled / np.sqrt(crowding, dtype=np.float64) * (times != NO_TIME))
 
         if latest is None or not (again := counts > 1).any():
-            return [part(graph.times, self.ages, strengths)]
+            return [weighed(graph.times, self.ages, strengths)]
         first = np.where(again, strengths.clip(max=1), strengths)
         later = (strengths - first + _REPEAT_WEIGHT * first) * again
-        return [part(graph.times, self.ages, first), part(latest, self.latest_ages, later)]
+        return [weighed(graph.times, self.ages, first), weighed(latest, self.latest_ages, later)]
+
+    def faded(self) -> Doubles:
+        """A row of counts by item for each half-life."""
+        items = self.graph.links.columns.astype(np.intp)
+        amounts = (
+            sum(kind.weights * np.exp2(-(kind.ages / life).clip(max=200)) for kind in self.contacts)
+            for life in _HALF_LIVES
+        )
+        return np.array([np.bincount(items, faded, self.graph.n_items) for faded in amounts], np.float64)
+
+
+class Demand:
+    """Each figure is worked out on first use. `lesson` is an earlier one, which is kept while it is fresh."""
+
+    def __init__(self, graph: Graph, horizon: int, lesson: Lesson | None = None, learning: bool = True) -> None:
+        self.graph, self.horizon, self._learning = graph, horizon, learning
+        self.timed = graph.times is not None and mostly_known(
+            graph.total(lambda part: int(np.count_nonzero(part.times != NO_TIME))), graph.n_links
+        )
+        self.lesson = lesson if lesson and self.timed and self._is_fresh(lesson) else None
+
+    def _is_fresh(self, lesson: Lesson) -> bool:
+        moved = abs(self.clock.now - lesson.now) / self.horizon, abs(self.graph.n_links / lesson.links - 1)
+        return max(moved) < RELEARN_AFTER and self.recent[lesson.shares[0] == 0].sum() < RELEARN_AFTER
 
     @cached_property
-    def latest_ages(self) -> Doubles:
-        """By link, since its latest visit."""
-        latest = self.graph.visits.latest
-        return self.ages if latest is None or latest is self.graph.times else self.clock.ages(latest)
+    def clock(self) -> Clock:
+        return Clock.of(self.graph, self.horizon)
+
+    @cached_property
+    def own(self) -> _Aged:
+        """The graph's links, with their ages."""
+        if self.graph.strengths is None or not self.graph.n_links:
+            return _Aged(self.graph, self.clock, None)
+        strengths = self.graph.total(lambda part: Histogram.of_amounts(part.weights))
+        return _Aged(self.graph, self.clock, strengths.amount_at(math.ceil((1 - _OUTLIERS) * (strengths.size - 1))))
+
+    def aged(self, part: Graph) -> _Aged:
+        """As `own`, for a part of the graph."""
+        return self.own if part is self.graph else _Aged(part, self.clock, self.own.strongest)
 
     @cached_property
     def recent(self) -> Doubles:
@@ -145,11 +132,9 @@ class Demand:
         all_time = _shares(self.graph.item_strengths)
         if not self.timed:
             return all_time
-        items, total = self.graph.links.columns.astype(np.intp), _ALL_TIME_PART * all_time
-        for life, share in _HALF_LIVES.items():
-            faded = sum(part.weights * np.exp2(-(part.ages / life).clip(max=200)) for part in self._parts)
-            total += share * _shares(np.bincount(items, faded, len(all_time)))
-        return _shares(total)
+        faded = self.graph.total(lambda part: self.aged(part).faded())
+        recent = sum(share * _shares(counts) for share, counts in zip(_HALF_LIVES.values(), faded, strict=True))
+        return _shares(_ALL_TIME_PART * all_time + recent)
 
     @cached_property
     def order(self) -> Indices:
@@ -169,14 +154,31 @@ class Demand:
         return _shares(_LEARNED_PART * learned + (1 - _LEARNED_PART) * self.recent)
 
     def _learn(self) -> Lesson | None:
-        graph, links = self.graph, self.graph.links
-        if (stride := round(len(links.columns) / _MOST_LINKS)) > 1 and links.height >= stride**2:
-            # `forecast` makes up for where the sample's counts differ from the whole log's.
-            lesson = Demand(graph.of_users(np.arange(0, links.height, stride)), self.horizon)._learn()
-            return lesson and lesson._replace(now=self.clock.now, links=len(links.columns))
-        times = np.concatenate([self.clock.closed(part.times) for part in self._parts])
-        weights = np.concatenate([part.weights for part in self._parts]) / self._parts[0].weights.mean()
-        items, users = (np.tile(ids, len(self._parts)) for ids in (links.columns.astype(np.int64), links.owners))
+        """From a sample of a large log's users. `forecast` makes up for where its counts differ from the whole's."""
+        graph, horizon = self.graph, self.horizon
+        stride = stride_for(graph.n_links, _MOST_LINKS, graph.total(lambda part: part.links.height))
+
+        def take(part: Graph) -> Graph:
+            return (
+                part
+                if stride == 1 or part.users is None
+                else part.of_users(np.flatnonzero(part.users.lots % stride == 0))
+            )
+
+        def learn(pieces: Sequence[Graph]) -> Doubles | None:
+            sample = Graph.joined(pieces)
+            return (self if sample is graph else Demand(sample, horizon))._learned_shares()
+
+        shares = graph.gathered(take, learn)
+        return None if shares is None else Lesson(shares, self.clock.now, graph.n_links)
+
+    def _learned_shares(self) -> Doubles | None:
+        if not self.timed:
+            return None
+        graph, links, contacts = self.graph, self.graph.links, self.own.contacts
+        times = np.concatenate([self.clock.closed(kind.times) for kind in contacts])
+        weights = np.concatenate([kind.weights for kind in contacts]) / contacts[0].weights.mean()
+        items, users = (np.tile(ids, len(contacts)) for ids in (links.columns.astype(np.int64), links.owners))
         counted = Stream.of(times, items, users, weights)
         plain = counted._replace(amount=np.ones(len(counted.time)))
         signals = [plain]
@@ -184,11 +186,7 @@ class Demand:
             signals.append(Stream.of(plain.time, graph.own_items[plain.user], plain.user, plain.amount))
         past = Activity(counted, graph.n_items, self.clock.now, signals=tuple(signals))
         forecast = Learned().forecast(Question(past, self.horizon, self.horizon))
-        return (
-            None
-            if forecast.caveat
-            else Lesson(np.stack([_shares(forecast.score), self.recent]), self.clock.now, len(links.columns))
-        )
+        return None if forecast.caveat else np.stack([_shares(forecast.score), self.recent])
 
 
 def _shares(amounts: Doubles | Indices) -> Doubles:

@@ -1,6 +1,6 @@
 """The gradient descent by which Abbas et al. (2018) learn RBAE's parameters."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,7 @@ _STEP = 0.001
 _ITERATIONS = 3_000
 _PATIENCE = 300  # iterations without a better precision
 _MOST_GAMMA = 10.0
-_AGE_BINS_AN_OCTAVE = 8
+_AGE_BINS_AN_OCTAVE, _MOST_BINS = 8, 1 << 16
 
 
 class Settings(NamedTuple):
@@ -36,13 +36,24 @@ class Terms:
     """RBAE at one moment. An item's links of nearly one age are merged, so that an iteration is cheap."""
 
     def __init__(self, past: Activity, recent: int) -> None:
+        from scipy import sparse
+
         self.totals, self.earlier = past.totals, past.gains(None, past.now - recent)
-        links = past.counted
-        ages = (links.time[-1] - links.time) / past.time_unit
-        bins = (np.log2(1 + 100 * ages / max(recent / past.time_unit, 1e-9)) * _AGE_BINS_AN_OCTAVE).astype(np.int64)
-        keys, group = np.unique(links.item << 16 | bins, return_inverse=True)
-        self.item, self.amount = keys >> 16, np.bincount(group, links.amount)
-        self.age = np.bincount(group, links.amount * ages) / self.amount
+        latest, unit = past.latest, past.time_unit
+
+        def binned(part: Activity) -> Any:
+            """By item and bin, the count, and as the imaginary part the sum of its ages."""
+            time, item, _, amount = part.counted
+            ages = (latest - time) / unit
+            bins = (np.log2(1 + 100 * ages / max(recent / unit, 1e-9)) * _AGE_BINS_AN_OCTAVE).astype(np.int64)
+            return sparse.csr_array((amount * (1 + 1j * ages), (item, bins)), (part.n_items, _MOST_BINS))
+
+        sums = past.total(binned).tocoo()
+        self.item, self.amount, self.age = (
+            sums.row.astype(np.int64),
+            sums.data.real.copy(),
+            sums.data.imag / sums.data.real,
+        )
 
     def at(self, lam: Doubles, gamma: Doubles) -> Slopes:
         """The scores and their derivatives. Each parameter is given by item, and a derivative moves all together."""

@@ -1,5 +1,7 @@
 """Intervals for counts, from the errors of earlier forecasts."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from upwell._kernels.sparse import Doubles, Flags
@@ -15,17 +17,19 @@ def _spread(expected: Doubles, relative: float) -> Doubles:
     return np.sqrt(1 + relative**2 * expected) / 2
 
 
-def _bounds(expected: Doubles, relative: float, width: float) -> tuple[Doubles, Doubles]:
-    low, high = ((np.sqrt(expected) + edge * _spread(expected, relative)).clip(0) ** 2 for edge in (-width, width))
-    return np.minimum(np.ceil(low), np.floor(expected)), np.maximum(np.floor(high), expected)
+class Errors(NamedTuple):
+    """How far counts fall from their forecasts. The defaults are for a log with no earlier forecasts to go by."""
+
+    relative: float = _USUAL_SPREAD
+    width: float = _NORMAL_TAIL
+
+    def bounds(self, expected: Doubles) -> tuple[Doubles, Doubles]:
+        margin = self.width * _spread(expected, self.relative)
+        low, high = (np.sqrt(expected) - margin).clip(0) ** 2, (np.sqrt(expected) + margin) ** 2
+        return np.minimum(np.ceil(low), np.floor(expected)), np.maximum(np.floor(high), expected)
 
 
-def usual(expected: Doubles) -> tuple[Doubles, Doubles]:
-    """For a log with no earlier forecasts to go by."""
-    return _bounds(expected, _USUAL_SPREAD, _NORMAL_TAIL)
-
-
-def learned(expected: Doubles, earlier: Doubles, outcomes: Doubles, weights: Doubles) -> tuple[Doubles, Doubles]:
+def learned(earlier: Doubles, outcomes: Doubles, weights: Doubles) -> Errors:
     """Both sides get one width, since the sign of the last few errors says little about the next."""
     errors, large = np.abs(np.sqrt(outcomes) - np.sqrt(earlier)), earlier >= np.quantile(earlier, 0.75)
 
@@ -37,4 +41,4 @@ def learned(expected: Doubles, earlier: Doubles, outcomes: Doubles, weights: Dou
     relative = min(
         _SPREADS, key=lambda relative: abs(edge(relative, large) / max(edge(relative, slice(None)), 1e-9) - 1)
     )
-    return _bounds(expected, relative, edge(relative, slice(None)))
+    return Errors(relative, edge(relative, slice(None)))

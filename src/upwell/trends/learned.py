@@ -1,12 +1,16 @@
 """The default forecaster, which learns from the log's own earlier windows."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from upwell._kernels.sparse import Doubles, Indices
+from upwell.data.events import Events
+from upwell.data.samples import on_sample, stride_for
 from upwell.trends import cascades, intervals, mix
+from upwell.trends.activity import Activity, Count
 from upwell.trends.base import Forecast, Forecaster, Question
 from upwell.trends.features import Snapshot, snapshots
 
@@ -17,6 +21,9 @@ _MEMORY = 0.85  # the weight of a window, relative to the next newer one
 _HEAD, _TAIL = 700, 500  # items learned from in each window: the likeliest, and a sample of the rest
 _CALIBRATED_TOP = 100
 _BINS = 63
+_MOST_EVENTS = 4_000_000  # to learn from
+_LATELY = {0.25: 0.6, 2.0: 0.4}  # half-lives in horizons, each with its part
+_PRIOR_COUNT = 2.0
 _TREES = {"max_iter": 150, "max_depth": 5, "learning_rate": 0.06, "max_features": 0.3, "l2_regularization": 300.0}
 
 
@@ -31,6 +38,47 @@ class Learned(Forecaster):
 
     def forecast(self, question: Question) -> Forecast:
         return cascades.forecast(question) if question.past.cascades else _forecast(question)
+
+
+class _Lesson(NamedTuple):
+    expected: Doubles
+    errors: intervals.Errors
+    windows: int  # with none to learn from, `expected` is only the total
+    lately: Doubles | None = None  # of a sample
+
+
+def _forecast(question: Question) -> Forecast:
+    past, horizon = question.past, question.horizon
+    stride = 1 if past.origin is None else stride_for(past.origin[0].size, _MOST_EVENTS, past.origin[0].n_users)
+    if past.origin is None or (stride == 1 and past.parts is None):
+        lesson: _Lesson | None = _learned(past.with_signals(), horizon)
+    else:
+        lesson = on_sample(past.origin[0], stride, 0, partial(_from_sample, past.origin[1], past.now, horizon))
+    if lesson is None or not lesson.windows:
+        faded = past.decayed([np.log(2) / (horizon / 4)], past.latest)[0]
+        expected = faded * (lesson.expected.sum() * stride if lesson else past.recent(horizon).sum()) / faded.sum()
+        caveat = "The log has too little history to learn from at this horizon, so the forecast is a decayed count."
+        how = "a count that halves every quarter horizon"
+        return Forecast(expected, how, expected, *intervals.Errors().bounds(expected), caveat)
+    expected, how = lesson.expected, f"auto, learned from {lesson.windows} earlier windows"
+    if stride > 1 and lesson.lately is not None:
+        # The sample says how each item's future compares with its recent past, and the whole log says what that was.
+        usual = expected.sum() / lesson.lately.sum()
+        expected = _lately(past, horizon) * (expected + _PRIOR_COUNT * usual) / (lesson.lately + _PRIOR_COUNT)
+        how += f" of one user in {stride:,}"
+    return Forecast(expected, how, expected, *lesson.errors.bounds(expected))
+
+
+def _from_sample(count: Count, now: int, horizon: int, sample: Events) -> _Lesson | None:
+    if sample.period is None or not (past := Activity.of(sample, count, now)).size:
+        return None
+    return _learned(past.with_signals(), horizon)._replace(lately=_lately(past, horizon))
+
+
+def _lately(past: Activity, horizon: int) -> Doubles:
+    """About a horizon's count, mostly by the newest entries."""
+    lives, parts = np.array(list(_LATELY.items())).T
+    return np.asarray(parts * np.log(2) / lives @ past.decayed((np.log(2) / (lives * horizon)).tolist()))
 
 
 class _Moment(NamedTuple):
@@ -87,19 +135,17 @@ def _binned(earlier: Doubles, current: Doubles, weights: Doubles) -> tuple[Doubl
     return then, now
 
 
-def _training_cuts(question: Question) -> Iterator[int]:
-    past, horizon = question.past, question.horizon
+def _training_cuts(past: Activity, horizon: int) -> Iterator[int]:
     for step in reversed(range(_WINDOWS)):
         cut = past.now - horizon - step * horizon // 2
         if cut >= past.start + horizon // 2 and len(past.counted.between(cut, cut + horizon).time):
             yield cut
 
 
-def _forecast(question: Question) -> Forecast:
+def _learned(past: Activity, horizon: int) -> _Lesson:
     from threadpoolctl import threadpool_limits
 
-    past, horizon = question.past, question.horizon
-    cuts = list(_training_cuts(question))
+    cuts = list(_training_cuts(past, horizon))
     *earlier, current = (
         _moment(snapshot, sampled=place < len(cuts))
         for place, snapshot in enumerate(snapshots(past, horizon, [*cuts, past.now]))
@@ -107,12 +153,7 @@ def _forecast(question: Question) -> Forecast:
     truths = [past.gains(cut, cut + horizon)[one.items] for cut, one in zip(cuts, earlier, strict=True)]
     expected = np.zeros(past.n_items)
     if len(cuts) < _LEAST_WINDOWS or sum(truth.sum() for truth in truths) < _LEAST_COUNT:
-        faded = past.decayed(np.log(2) / (horizon / 4), int(past.counted.time[-1]))
-        expected = faded * (current.rate / faded.sum())
-        caveat = "The log has too little history to learn from at this horizon, so the forecast is a decayed count."
-        return Forecast(
-            expected, "a count that halves every quarter horizon", expected, *intervals.usual(expected), caveat
-        )
+        return _Lesson(np.array([current.rate]), intervals.Errors(), 0)
 
     from sklearn.ensemble import HistGradientBoostingRegressor
 
@@ -140,5 +181,4 @@ def _forecast(question: Question) -> Forecast:
     then = known * share * np.array([one.rate for one in earlier])[rows.moment]
     order = np.lexsort((-then, rows.moment))
     top = order[np.arange(len(order)) - np.searchsorted(rows.moment, rows.moment) < _CALIBRATED_TOP]
-    low, high = intervals.learned(expected, then[top], truth[top], recency[top])
-    return Forecast(expected, f"auto, learned from {len(cuts)} earlier windows", expected, low, high)
+    return _Lesson(expected, intervals.learned(then[top], truth[top], recency[top]), len(cuts))

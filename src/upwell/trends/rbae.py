@@ -20,9 +20,8 @@ _LAMS = (0.9, 1.0, 0.99, 0.97, 0.94, 0.85, 0.8, 0.7, 0.5, 0.25, 0.0)
 
 def _scores(past: Activity, recent: int, gammas: Sequence[float], lams: Sequence[float]) -> Iterator[Doubles]:
     shares = [descent.shares(values) for values in popularities(past, recent, lams)]
-    for gamma in gammas:
-        # Shares do not depend on the origin, and from the newest link they cannot all underflow.
-        fading = descent.shares(past.decayed(gamma / past.time_unit, int(past.counted.time[-1])))
+    # Shares do not depend on the origin, and from the newest link they cannot all underflow.
+    for fading in map(descent.shares, past.decayed([gamma / past.time_unit for gamma in gammas], past.latest)):
         yield from (share * fading for share in shares)
 
 

@@ -42,7 +42,7 @@ def earlier_windows(question: Question) -> list[Window]:
     else:
         cuts = (past.now - horizon - step * horizon // 2 for step in range(_WINDOWS))
         windows = [Window(past.until(cut), past.gains(cut, cut + horizon)) for cut in cuts]
-    return [window for window in windows if len(window.past.counted.time) and window.truth.any()]
+    return [window for window in windows if window.past.size and window.truth.any()]
 
 
 def decay_rates(question: Question) -> list[float]:

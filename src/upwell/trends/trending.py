@@ -132,7 +132,7 @@ def _finished(source: Source, setting: Setting, options: dict[str, Any]) -> Acti
 def _warn_of_a_lull(past: Activity, horizon: int) -> None:
     usual = past.recent(_LULL_HORIZONS * horizon).sum() / min(_LULL_HORIZONS, max(1, (past.now - past.start) / horizon))
     last = past.recent(horizon).sum()
-    if last <= _LULL * usual and len(past.counted.time) >= _LULL_ENTRIES and not past.cascades:
+    if last <= _LULL * usual and past.size >= _LULL_ENTRIES and not past.cascades:
         warnings.warn(
             f"The {spelled_duration(horizon)} up to {spelled(past.now)} count only {last:,.0f}, and the forecast "
             "expects that lull to go on. If it is a closure or a stray late row, give --at a time before it.",

@@ -1,0 +1,51 @@
+"""How a command runs on Spark."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from upwell import progress
+from upwell.cli.options import Common
+from upwell.errors import InputError
+
+
+def on_spark(engine: str, master: str | None) -> bool:
+    if engine not in ("local", "spark"):
+        raise InputError("--engine is local or spark.")
+    if master and engine == "local":
+        raise InputError("--master is a Spark cluster, so it needs --engine spark.")
+    return engine == "spark"
+
+
+def run(
+    job: Callable[[Any], Any],
+    sources: Sequence[str],
+    output: str | None,
+    master: str | None,
+    titles: Path | None,
+    common: Common,
+) -> None:
+    """`job` turns a DataFrame of events into one of results.
+
+    Spark writes those as a Parquet folder. A terminal, a pipe, a .csv and a .jsonl get them through the driver.
+    """
+    import polars as pl
+
+    from upwell.cli.output import Destination
+    from upwell.spark import files
+    from upwell.spark.session import session
+
+    here = output in (None, "-") or str(output).lower().endswith((".csv", ".jsonl"))
+    if titles and not here:
+        raise InputError("--titles does not apply to a Parquet folder from Spark. Join the titles there.")
+    destination = Destination(output if here else None, titles, common, [])
+    with session(master, common.threads) as spark:
+        if output and not here:
+            files.check_target(spark, output, sources)
+        result = job(files.parquet_at(spark, sources))
+        if output and not here:
+            files.write(result, output)
+            progress.note(f"Wrote {output}")
+        else:
+            table = pl.DataFrame(result.toArrow())
+            destination.send(table.sort(pl.col("^(user_id|rank)$")))

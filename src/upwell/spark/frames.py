@@ -1,0 +1,78 @@
+"""Between Spark DataFrames and Python objects. Rows cross as Arrow batches, never one by one."""
+
+import pickle
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import polars as pl
+import pyarrow as pa
+from pyspark import RDD
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.pandas.types import from_arrow_schema
+
+from upwell.errors import InputError
+from upwell.spark.blocks import RECORD_BYTES
+
+_ROWS_A_RECORD = 50_000
+
+
+def check_frame(frame: DataFrame) -> DataFrame:
+    if not isinstance(frame, DataFrame):
+        raise InputError(f"upwell.spark takes a Spark DataFrame, not a {type(frame).__name__}. Try spark.read.parquet.")
+    if frame.isStreaming or not isinstance(frame.sparkSession, SparkSession):
+        raise InputError("upwell.spark needs a batch DataFrame of a classic session, not a stream or Spark Connect.")
+    return frame
+
+
+def letters_from(frame: DataFrame, rows: int, make: Callable[[Iterable[pa.Table]], Iterable[Any]]) -> RDD[Any]:
+    """Whatever `make` gives for each partition, which it sees in tables of about `rows` rows."""
+
+    def tables(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
+        waiting, size = [], 0
+        for batch in batches:
+            waiting.append(batch)
+            if (size := size + len(batch)) >= rows:
+                yield pa.Table.from_batches(waiting)
+                waiting, size = [], 0
+        if size:
+            yield pa.Table.from_batches(waiting)
+
+    def packed(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for letter in make(tables(batches)):
+            data = pickle.dumps(letter, pickle.HIGHEST_PROTOCOL)
+            for start in range(0, len(data), RECORD_BYTES):
+                yield pa.record_batch(
+                    {"data": [data[start : start + RECORD_BYTES]], "last": [start + RECORD_BYTES >= len(data)]}
+                )
+
+    def unpacked(records: Iterable[Any]) -> Iterator[Any]:
+        waiting = []
+        for data, last in records:
+            waiting.append(data)
+            if last:
+                yield pickle.loads(b"".join(waiting))
+                waiting = []
+
+    return frame.mapInArrow(packed, "data binary, last boolean").rdd.mapPartitions(unpacked)
+
+
+def arrow_of(table: pl.DataFrame) -> pa.Table:
+    """Polars has large strings and lists, and Spark expects the plain ones."""
+    arrow = table.to_arrow(compat_level=pl.CompatLevel.oldest())
+    plain = {pa.large_string(): pa.string(), pa.large_list(pa.float64()): pa.list_(pa.float64())}
+    return arrow.cast(pa.schema([(field.name, plain.get(field.type, field.type)) for field in arrow.schema]))
+
+
+def frame_of(session: SparkSession, tables: RDD[pl.DataFrame], like: pl.DataFrame) -> DataFrame:
+    schema = like.schema
+
+    def packed(table: pl.DataFrame) -> Iterator[tuple[bytes]]:
+        return ((pickle.dumps(arrow_of(rows.cast(schema))),) for rows in table.iter_slices(_ROWS_A_RECORD))
+
+    def unpacked(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for batch in batches:
+            for data in batch["data"]:
+                yield from pickle.loads(data.as_py()).to_batches()
+
+    records = session.createDataFrame(tables.flatMap(packed), "data binary", verifySchema=False)
+    return records.mapInArrow(unpacked, from_arrow_schema(arrow_of(like).schema))

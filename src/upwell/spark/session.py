@@ -1,0 +1,74 @@
+"""A Spark session for the command line."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from py4j.protocol import Py4JError, Py4JJavaError
+from pyspark.errors import AnalysisException, PySparkException
+from pyspark.sql import SparkSession
+
+from upwell.errors import InputError, quoted
+
+LEAST_JAVA = 17
+
+_SETTINGS = {
+    "spark.sql.legacy.parquet.nanosAsLong": "true",  # as pandas writes times; upwell knows the unit by its size
+    "spark.sql.execution.arrow.maxRecordsPerBatch": "100000",
+    "spark.ui.showConsoleProgress": "false",
+    "spark.log.level": "OFF",
+}
+_ON_ONE_MACHINE = {
+    "spark.driver.bindAddress": "127.0.0.1",
+    "spark.driver.host": "127.0.0.1",
+    "spark.ui.enabled": "false",
+}
+
+
+def check_java() -> None:
+    home = os.environ.get("JAVA_HOME")
+    java = shutil.which(os.path.join(home, "bin", "java") if home else "java")
+    told = subprocess.run([java, "-version"], capture_output=True, text=True).stderr if java else ""
+    version = re.search(r'version "(?:1\.)?(\d+)', told)
+    if not version or int(version[1]) < LEAST_JAVA:
+        found = f"this is Java {version[1]}" if version else f"there is none in {'JAVA_HOME' if home else 'the PATH'}"
+        raise InputError(f"Spark needs Java {LEAST_JAVA} or later, and {found}. Install it, or set JAVA_HOME.")
+
+
+@contextmanager
+def session(master: str | None, threads: int | None) -> Iterator[SparkSession]:
+    """Under spark-submit, its master and its settings hold. A failure inside becomes one message."""
+    check_java()
+    builder, submitted = SparkSession.builder.appName("upwell"), "PYSPARK_GATEWAY_PORT" in os.environ
+    if master or not submitted:
+        master = master or f"local[{threads or '*'}]"
+        builder = builder.master(master)
+    if not submitted:
+        os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+        builder = builder.config(map=dict(_SETTINGS))
+    if master and master.startswith("local"):
+        os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+        builder = builder.config(map=dict(_ON_ONE_MACHINE))
+    try:
+        spark = builder.getOrCreate()
+    except (Py4JError, PySparkException) as error:
+        raise InputError(f"Spark did not start with --master {quoted(master)}: {_cause(error)}") from error
+    try:
+        spark.conf.set(*next(iter(_SETTINGS.items())))
+        yield spark
+    except AnalysisException as error:
+        raise InputError(_cause(error)) from error
+    except (Py4JError, PySparkException) as error:
+        raise OSError(f"The Spark job failed: {_cause(error)}") from error
+    finally:
+        spark.stop()
+
+
+def _cause(error: Exception) -> str:
+    text = str(error.java_exception.getMessage() if isinstance(error, Py4JJavaError) else error).strip()
+    in_python = re.findall(r"(?m)^\w+Error: .*", text)
+    return str(in_python[-1] if in_python else text.partition("\n")[0].partition(" SQLSTATE")[0])[:500]

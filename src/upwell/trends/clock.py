@@ -1,0 +1,64 @@
+"""How old a link is, for lists."""
+
+import numpy as np
+
+from upwell._kernels.sparse import Doubles
+from upwell.data.graph import Graph
+from upwell.data.histogram import Histogram
+from upwell.data.times import NO_TIME, Times, timeline_of
+
+_SHORTEST_LULL, _LONGEST_LULL, _LULL_A_HORIZON_OF_TRAFFIC = 1 / 16, 2, 8  # all in horizons
+
+
+class Clock:
+    """Ages in horizons. A lull in the whole log counts only as far as the traffic since has made up for it.
+
+    So a closure, a late event or a trickle of them wipes out no trend.
+    """
+
+    def __init__(self, timeline: Histogram, horizon: int) -> None:
+        first, last, reached = timeline.first, timeline.last, np.append(0, timeline.counts.cumsum())
+        self.now, self.horizon = int(last[-1]) if len(last) else 0, horizon
+        gaps = first[1:] - last[:-1]
+        lulls = np.flatnonzero(gaps > _SHORTEST_LULL * horizon)
+        left = gaps[lulls]
+        if len(lulls):
+            some = np.searchsorted(reached, np.arange(0, reached[-1], reached[-1] // 1_000 + 1), side="right")
+            usual = np.median(reached[some] - reached[np.searchsorted(last, last[some - 1] - horizon)])
+            since = reached[-1] - reached[lulls + 1]
+            earned = (_LULL_A_HORIZON_OF_TRAFFIC * since / usual).clip(max=_LONGEST_LULL) * horizon
+            step = np.quantile(gaps, 0.5, method="lower")  # such as a day, in a log of dates
+            left = left.clip(max=earned.astype(np.int64).clip(step))
+        cut = left < gaps[lulls]
+        self._lull_ends = first[lulls[cut] + 1]
+        self._cut_since = np.append((gaps[lulls] - left)[cut][::-1].cumsum()[::-1], 0)
+
+    @staticmethod
+    def of(graph: Graph, horizon: int) -> "Clock":
+        """By the first and the latest visit of each link."""
+
+        def timeline(part: Graph) -> Histogram:
+            first, latest = part.times, part.visits.latest
+            if latest is None or latest is first:
+                return timeline_of(first)
+            return timeline_of(first) + timeline_of(latest[latest != first])
+
+        return Clock(timeline_of(None) if graph.times is None else graph.total(timeline), horizon)
+
+    @property
+    def skipped(self) -> int:
+        return int(self._cut_since[0])
+
+    def closed(self, times: Times) -> Times:
+        """The times, moved towards now by what was cut from the lulls after them."""
+        if not len(self._lull_ends):
+            return times
+        cut = self._cut_since[np.searchsorted(self._lull_ends, times, side="right")]
+        return np.where(times == NO_TIME, NO_TIME, times + cut)
+
+    def ages(self, times: Times) -> Doubles:
+        """An unknown time, or one after now, counts as now."""
+        ages = np.subtract(float(self.now), self.closed(times), dtype=np.float64)
+        ages[(times == NO_TIME) | (ages < 0)] = 0
+        ages /= self.horizon
+        return ages
