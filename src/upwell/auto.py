@@ -4,10 +4,11 @@ from datetime import timedelta
 from typing import Any
 
 from upwell import progress
-from upwell._kernels.threads import thread_count
+from upwell._kernels.threads import thread_count, together
 from upwell.arguments import whole_number
 from upwell.choosing import choose
 from upwell.data.events import Events
+from upwell.data.graph import Graph
 from upwell.data.reading import Source, read
 from upwell.data.times import duration
 from upwell.declared import split_spec
@@ -18,6 +19,7 @@ from upwell.models.model import Model
 from upwell.models.registry import RECOMMENDERS
 from upwell.models.saving import Recipe
 from upwell.models.timely import Timely
+from upwell.trends.demand import Demand
 
 AUTO = "auto"
 
@@ -64,7 +66,14 @@ def fit(
     events, seed = read(source, **options), whole_number("seed", seed, 0)
     if named is None:
         events.check_users()
-        return Model(chosen(events, ahead, seed, thread_count(threads), neighbours), threads)
+        cores, window = thread_count(threads), ahead or events.usual_horizon
+        # Neither waits for the other, and on a cluster each is a single task.
+        recipe, demand = together(
+            cores if events.parts is None else 2,
+            lambda: chosen(events, ahead, seed, cores, neighbours),
+            lambda: _learned(events, window),
+        )
+        return Model(recipe, threads, demand)
     if isinstance(named, TrendMethod) and not events.period:
         progress.note(f"The log has no times, so {named.name} takes all-time popularity for the trend.")
     return Model(Recipe(events, named, ahead), threads)
@@ -75,6 +84,12 @@ def chosen(events: Events, horizon: int | None, seed: int, threads: int, neighbo
     method = method.changed(neighbours=neighbours)
     progress.note(f"Chose --method {method}\n  {reason}")
     return Recipe(events, method, horizon, None, reason, events.size)
+
+
+def _learned(events: Events, horizon: int) -> Demand:
+    demand = Demand(Graph.of(events), horizon)
+    _ = demand.forecast if events.is_timed else None
+    return demand
 
 
 def outgrown(recipe: Recipe) -> bool:

@@ -8,7 +8,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from upwell.arguments import whole_number
 
@@ -52,9 +52,13 @@ def share_out(tasks: Sequence[Task], worker: Callable[[Iterator[Task]], None], t
         work()
 
 
-def together(threads: int, *calls: Callable[[], object]) -> None:
-    def worker(waiting: Iterator[Callable[[], object]]) -> None:
-        for call in waiting:
-            call()
+def together(threads: int, *calls: Callable[[], Any]) -> list[Any]:
+    """Each call's result."""
+    results: list[Any] = [None] * len(calls)
 
-    share_out(calls, worker, threads)
+    def worker(waiting: Iterator[int]) -> None:
+        for place in waiting:
+            results[place] = calls[place]()
+
+    share_out(range(len(calls)), worker, threads)
+    return results

@@ -51,17 +51,18 @@ class Model:
     and the source `fallback`. `novelty`, from 0 to 1, trades accuracy for less popular, more varied items.
     """
 
-    def __init__(self, recipe: saving.Recipe, threads: int | None = None) -> None:
+    def __init__(self, recipe: saving.Recipe, threads: int | None = None, demand: Demand | None = None) -> None:
+        """`demand` is that of the recipe's log and horizon, where it is at hand."""
         events, self.method, self._horizon, lesson, self.reason, self._chosen_at = recipe
         self.threads = thread_count(threads)
-        self._fitted = self._fit(events, lesson)
+        self._fitted = self._fit(events, lesson, demand)
 
-    def _fit(self, events: Events, lesson: Lesson | None) -> _Fitted:
+    def _fit(self, events: Events, lesson: Lesson | None, demand: Demand | None = None) -> _Fitted:
         events.check_for_lists()
         if events.period and self.method.own_horizon() is None:  # from then on, updates keep it
             self.method = self.method.with_horizon(self._horizon or events.usual_horizon)
         horizon = self.method.own_horizon() or self._horizon or events.usual_horizon
-        return _Fitted(events, Lister(Demand(Graph.of(events), horizon, lesson), self.method, self.threads))
+        return _Fitted(events, Lister(demand or Demand(Graph.of(events), horizon, lesson), self.method, self.threads))
 
     @property
     def events(self) -> Events:

@@ -2,6 +2,7 @@
 
 import math
 import pickle
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -31,9 +32,14 @@ def dealt(pairs: RDD[tuple[int, Any]], count: int) -> RDD[Any]:
     return within(pairs.partitionBy(count, _own_number), lambda _, pairs: (value for _, value in pairs))
 
 
-def within(rdd: RDD[Any], change: Callable[[int, Iterator[Any]], Iterable[Any]]) -> RDD[Any]:
-    """Change each partition, which keeps its place for `dealt`."""
-    return rdd.mapPartitionsWithIndex(lambda place, values: change(place, iter(values)), preservesPartitioning=True)
+def within(rdd: RDD[Any], change: Callable[[int, Iterator[Any]], Iterable[Any]], in_place: bool = True) -> RDD[Any]:
+    """Change each partition. What is to be `dealt` anew must not be `in_place`, or Spark may skip the shuffle."""
+
+    def changed(place: int, values: Iterable[Any]) -> Iterator[Any]:
+        yield from change(place, values := iter(values))
+        deque(values, 0)  # Spark ends a Python worker that leaves input unread, and a new one takes a second to start
+
+    return rdd.mapPartitionsWithIndex(changed, preservesPartitioning=in_place)
 
 
 def homes_of(lots: Indices, count: int) -> Indices:
@@ -91,7 +97,7 @@ class Blocks:
     def emitted(self, emit: Callable[[int, Any], Iterable[Any]]) -> RDD[Any]:
         """What each block gives, with its number."""
         opened = self.opener
-        return self.stored.mapPartitionsWithIndex(lambda place, records: emit(place, opened(iter(records))))
+        return within(self.stored, lambda place, records: emit(place, opened(records)), in_place=False)
 
     def total(self, measure: Callable[[Any], Result]) -> Result:
         depth = max(2, math.ceil(math.log(self.count, _FAN_IN)))
@@ -131,7 +137,7 @@ class Blocks:
 
     def _results(self, measure: Callable[[Any], Any]) -> RDD[Any]:
         opened = self.opener
-        return self.stored.mapPartitions(lambda records: [_attempt(lambda: measure(opened(iter(records))))])
+        return within(self.stored, lambda _, records: [_attempt(lambda: measure(opened(records)))], in_place=False)
 
 
 class _OutOfReach:

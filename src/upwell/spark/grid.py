@@ -7,7 +7,7 @@ of W from the links that stream past, and then scores its group's queries agains
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +18,7 @@ from upwell._kernels import matrix
 from upwell._kernels.best import Queries, Ranked
 from upwell._kernels.diffusion import Diffuser
 from upwell._kernels.matrix import Matrix
-from upwell._kernels.sparse import Doubles, Flags, Indices
+from upwell._kernels.sparse import Doubles, Flags, Indices, starts_of
 from upwell._kernels.walk import Network, Targets
 from upwell.data.graph import Graph
 from upwell.data.histogram import Histogram
@@ -27,14 +27,14 @@ from upwell.spark.blocks import RECORD_BYTES, Blocks, dealt, within
 from upwell.spark.budget import in_waves
 
 _BUSY = 1_000  # links, from which a user's ties are a million
-_BUSY_SHARE = 1 / 8  # of a task's room
+_BUSY_SHARE, _LINKS_SHARE = 1 / 8, 1 / 6  # of a task's room
 _A_TIE, _A_LINK = 12, 12  # bytes that travel
 
 
 @dataclass(frozen=True, eq=False)
 class Grid:
     stripe_of: Indices  # by item, or -1 if it has no ties
-    ties: Doubles  # by item: at most how many it has
+    ties: Doubles  # by item: about how many it has
     stripes: int
     groups: int
 
@@ -102,7 +102,7 @@ class _Reaching:
 
     def __reduce__(self) -> tuple[Any, ...]:
         links, weights = self.users
-        chosen = np.unique(np.searchsorted(links.indptr, np.flatnonzero(self.stripes == self.stripe), side="right") - 1)
+        chosen = np.flatnonzero(np.diff(starts_of(self.stripes == self.stripe)[links.indptr]))
         return _Links, (links[chosen], weights[chosen])
 
 
@@ -112,10 +112,10 @@ class Cluster:
     def __init__(self, scorer: Diffusing, neighbours: int | None, room: int, cores: int) -> None:
         paths, graph = scorer.paths, scorer.paths.graph
         busy, blocks = _least_busy(graph, room), Blocks.behind(graph).count
-        ties = graph.total(lambda part: _reach(part, busy)).clip(max=np.count_nonzero(graph.item_degrees))
+        ties = _distinct(graph.total(lambda part: _reach(part, busy)))
         self.grid = Grid.of(ties, graph.n_links, blocks, room, cores)
         self.source, self.order = paths.source, scorer.diffuser.order
-        self.slices = _summed(self.grid, paths, busy, by_source=neighbours is not None)
+        self.slices = _summed(self.grid, paths, busy, room, by_source=neighbours is not None)
         if neighbours is not None:
             kept = graph.item_degrees * (np.minimum(ties, neighbours).sum() / max(graph.n_links, 1))
             wide, self.grid = self.grid, Grid.of(kept.clip(max=graph.n_items), graph.n_links, blocks, room, cores)
@@ -172,7 +172,24 @@ def _reach(part: Graph, busy: int) -> Doubles:
     return np.bincount(part.links.columns, reached, part.n_items).astype(np.float64)
 
 
-def _summed(grid: Grid, paths: Paths, busy: int, by_source: bool) -> RDD[Any]:
+def _distinct(reach: Doubles) -> Doubles:
+    """How many items so many paths would reach at random. Tastes only make that fewer."""
+    draws, shares = np.geomspace(1, reach.max(initial=1) + 1, 40), reach / (reach.sum() or 1)
+    return np.where(reach > 0, np.interp(reach, draws, [-np.expm1(-count * shares).sum() for count in draws]), 0)
+
+
+def _batched(letters: Iterable[_Links], most: float) -> Iterator[_Links]:
+    """Adding to a stripe copies it, so small letters are added together."""
+    waiting: list[_Links] = []
+    for letter in chain(letters, [None]):
+        waiting += [letter] if letter else []
+        if waiting and (letter is None or sum(one.links.nnz for one in waiting) > most):
+            links, weights = zip(*waiting, strict=True)
+            waiting = []
+            yield _Links(sparse.vstack(links, format="csr"), np.concatenate(weights))
+
+
+def _summed(grid: Grid, paths: Paths, busy: int, room: int, by_source: bool) -> RDD[Any]:
     """For each task, its stripe of Wᵀ, or of W."""
     size = len(grid.stripe_of)
 
@@ -183,7 +200,7 @@ def _summed(grid: Grid, paths: Paths, busy: int, by_source: bool) -> RDD[Any]:
 
     def summed(cell: int, letters: Iterator[_Links]) -> Iterator[Any]:
         stripe, total, kept = cell % grid.stripes, sparse.csr_array((size, size)), []
-        for links, weights in letters:
+        for links, weights in _batched(letters, _LINKS_SHARE * room):
             lengths = np.diff(links.indptr)
             ones, amounts = (
                 sparse.csr_array((values, links.indices, links.indptr), links.shape)

@@ -1,6 +1,6 @@
 """Lists for the users of a Spark DataFrame."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
@@ -22,7 +22,7 @@ from upwell.models.boundary import SomeIds, eligible_items, found, lists_table, 
 from upwell.models.diffusion import Diffusing
 from upwell.models.lists import Lister
 from upwell.spark import budget
-from upwell.spark.blocks import Blocks
+from upwell.spark.blocks import Blocks, within
 from upwell.spark.frames import frame_of
 from upwell.spark.grid import Cluster
 from upwell.spark.reading import read
@@ -64,10 +64,10 @@ def recommend(
         cluster = Cluster(plain, model.method.most_neighbours, budget.ties(frame), budget.cores(frame))
         records = records.union(cluster.top(blocks, asking.sent, scorer.diffuser.targets, eligible, k))
 
-    def listed(block: int, letters: Iterable[Any]) -> list[pl.DataFrame]:
-        return [asking.table(block, opened(rest := iter(letters)), k, eligible, rest)]
+    def listed(block: int, letters: Iterator[Any]) -> list[pl.DataFrame]:
+        return [asking.table(block, opened(letters), k, eligible, letters)]
 
-    return frame_of(frame.sparkSession, records.mapPartitionsWithIndex(listed), empty.cast({"user_id": asking.kind}))
+    return frame_of(frame.sparkSession, within(records, listed), empty.cast({"user_id": asking.kind}))
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,199 @@
+"""These share one standalone cluster with two executor processes, and run in order: the last one kills a worker."""
+
+import os
+import subprocess
+import sys
+import threading
+import time
+
+import numpy as np
+import polars as pl
+import pytest
+from pyspark.errors import PySparkException
+from pyspark.sql import functions
+from standalone import kill
+
+import upwell
+import upwell.spark
+from upwell import choosing
+from upwell.data.generated import generate
+from upwell.spark import grid
+from upwell.trends import demand, learned
+
+pytestmark = pytest.mark.xdist_group("spark")
+
+
+@pytest.fixture(scope="module")
+def busy():
+    """Guests, dislikes, returns, repeats and a stray time."""
+    log, random = generate(9_000, 500, 150, seed=2), np.random.default_rng(0)
+    return log.with_columns(
+        user_id=pl.when(pl.int_range(pl.len()) % 11 > 0).then("user_id"),
+        item_id=pl.format("é{}", "item_id"),
+        time=pl.when(pl.int_range(pl.len()) > 0).then("time").otherwise(pl.datetime(1970, 1, 1)),
+        rating=random.choice([1, 3, 4, 5], len(log)),
+        quantity=random.choice([-1, 1, 1, 2, 30], len(log)),
+    )
+
+
+@pytest.fixture
+def grids(monkeypatch):
+    made, make = [], grid.Grid.of
+    monkeypatch.setattr(grid.Grid, "of", lambda *arguments: made.append(make(*arguments)) or made[-1])
+    return made
+
+
+@pytest.mark.parametrize(
+    ("name", "partitions", "memory", "zone"),
+    [("online-retail.csv.gz", 7, "48m", "Asia/Kathmandu"), ("movietweetings/ratings.dat", 1, "1g", "America/Denver")],
+)
+def test_public_logs_get_the_local_lists_and_forecasts(public_log, frame, same, name, partitions, memory, zone):
+    log = upwell.read(public_log(name)).to_table()
+    events = frame(log, partitions, memory, zone)
+    same(upwell.spark.recommend(events), upwell.fit(log).recommend())
+    same(upwell.spark.trending(events), upwell.trending(log))
+
+
+def test_filters_repeats_weights_and_unknown_users(frame, same, busy, session):
+    reading = {"weight_col": "quantity", "at": "2024-06-01"}
+    asked = {"users": [*range(0, 500, 3), 777], "exclude": ["é0", "é7"], "repeats": True, "novelty": 0.3}
+    only = [f"é{item}" for item in range(100)]
+    with pytest.warns(upwell.UpwellWarning, match="unknown user") as warned:
+        expected = upwell.fit(busy, "timely", **reading).recommend(k=30, only=only, **asked)
+    only = session.createDataFrame([(item,) for item in only], "item string")
+    with pytest.warns(upwell.UpwellWarning) as warned_too:
+        result = upwell.spark.recommend(frame(busy, 5, "600k"), "timely", 30, only=only, **asked, **reading)
+    assert str(warned[0].message) in [str(warning.message) for warning in warned_too]
+    assert set(expected["source"]) == {"personal", "fallback"}
+    same(result, expected)
+
+
+@pytest.mark.parametrize("spec", ["heat", "user-knn", "trending", "hybrid:neighbours=5", "timely:neighbours=20"])
+def test_methods(frame, same, busy, spec):
+    same(
+        upwell.spark.recommend(frame(busy, memory="500k" if "5" in spec else "1m"), spec),
+        upwell.fit(busy, spec).recommend(),
+    )
+
+
+@pytest.mark.parametrize(
+    "asked",
+    [
+        {"method": "degree", "count": "events", "rising": True},
+        {"method": "pbp:lam=0.8", "count": "quantity", "history": True},
+        {"method": "decay", "at": "2024-05-01"},
+        {"method": "rbae:learn=scores"},
+    ],
+    ids=str,
+)
+def test_forecasters(frame, same, busy, asked):
+    result = upwell.spark.trending(frame(busy, memory="2m", zone="Pacific/Apia"), "14d", 20, **asked)
+    same(result, upwell.trending(busy, "14d", 20, **asked))
+
+
+def test_both_engines_learn_from_the_same_sample(frame, same, busy, monkeypatch):
+    whole = upwell.trending(busy, "14d")
+    for module, name in ((choosing, "_MOST_EVENTS"), (demand, "_MOST_LINKS"), (learned, "_MOST_EVENTS")):
+        monkeypatch.setattr(module, name, 3_100)
+    events, sampled = frame(busy, memory="1m"), upwell.trending(busy, "14d")
+    assert not sampled.equals(whole)
+    same(upwell.spark.trending(events, "14d"), sampled)
+    same(upwell.spark.recommend(events, horizon="14d"), upwell.fit(busy, horizon="14d").recommend())
+
+
+def test_a_network(frame, same):
+    log = generate(6_000, 300, 330, seed=3).rename({"user_id": "source", "item_id": "target"})
+    same(upwell.spark.recommend(frame(log, memory="600k"), "timely"), upwell.fit(log, "timely").recommend())
+
+
+def test_an_item_that_most_have_and_a_user_who_has_most(frame, same, grids):
+    log = generate(8_000, 1_500, 3_000, seed=4).drop("time")
+    everyone, everything = {"user_id": range(1_500), "item_id": 1}, {"user_id": 0, "item_id": range(3_000)}
+    log = pl.concat([log, pl.DataFrame(everyone), pl.DataFrame(everything)], how="vertical_relaxed")
+    same(upwell.spark.recommend(frame(log, memory="2m"), "hybrid"), upwell.fit(log, "hybrid").recommend())
+    assert grids[0].ties.sum() < 3_000**2 / 20
+
+
+@pytest.mark.parametrize("neighbours", [None, 4])
+def test_a_small_catalogue_is_summed_across_groups(frame, same, grids, neighbours):
+    log = generate(20_000, 4_000, 12, seed=5).drop("time")
+    result = upwell.spark.recommend(frame(log, memory="2m"), "mass", 3, neighbours=neighbours)
+    same(result, upwell.fit(log, "mass", neighbours=neighbours).recommend(k=3))
+    assert all(one.groups == 2 for one in grids)
+
+
+def test_no_partition_decides_how_a_column_is_read(frame, same):
+    log = pl.DataFrame(
+        {
+            "user.id": ["1.0", "1", "ann", "ann", "e\u0301", "é", "1", "bo"] * 3,
+            "Product": [1.0, 2.0, 2.0, 3.0, 1.0, 3.0, float("nan"), 4.0] * 3,
+            "date": [f"{day}/02/2024" for day in range(1, 25)],
+            "rating": [None, *[5] * 23],
+            "quantity": pl.Series([None] * 24, dtype=pl.Int64),
+        }
+    )
+    same(upwell.spark.recommend(frame(log, 24), "mass"), upwell.fit(log, "mass").recommend())
+
+
+def test_bad_input_gets_one_clear_error(frame):
+    log = generate(30_000, 500, 50).with_columns(rating=pl.lit("5"))
+    log[29_000, "rating"] = "five"
+    events = frame(log)
+    with pytest.raises(upwell.InputError, match=r"^the table, in one row: 'five' in 'rating' is not a rating"):
+        upwell.spark.recommend(events)
+    for call, message in [
+        (lambda: upwell.spark.recommend(events.limit(0)), "found no events"),
+        (lambda: upwell.spark.recommend(events.select("time", "user_id")), "no column looks like the item"),
+        (lambda: upwell.spark.recommend(events, "ease"), "one machine"),
+        (lambda: upwell.spark.recommend(log), "takes a Spark DataFrame"),
+        (lambda: upwell.spark.trending(events, cascades=True), "cascades"),
+    ]:
+        with pytest.raises(upwell.InputError, match=message):
+            call()
+
+
+def test_a_failed_job_leaves_the_earlier_result_and_nothing_else(session, tmp_path):
+    target, numbers = tmp_path / "lists", session.range(1_000, numPartitions=4)
+    upwell.spark.write(numbers.limit(3), target)
+    with pytest.raises(PySparkException, match="the last row"):
+        upwell.spark.write(numbers.where(functions.assert_true(numbers.id < 999, "the last row").isNull()), target)
+    assert (os.listdir(tmp_path), session.read.parquet(str(target)).count()) == (["lists"], 3)
+    upwell.spark.write(numbers, target)
+    assert (os.listdir(tmp_path), len(pl.read_parquet(target / "*.parquet"))) == (["lists"], 1_000)
+    with pytest.raises(upwell.InputError, match="not a folder that upwell wrote"):
+        upwell.spark.write(numbers, tmp_path)
+
+
+def test_the_command(cluster, tmp_path, shop):
+    shop.with_columns(pl.col("time").dt.cast_time_unit("ns")).write_parquet(tmp_path / "log.parquet")
+    command = [sys.executable, "-m", "upwell", "recommend", "log.parquet", "--engine", "spark", "-o", "lists.parquet"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "1,500 events" in done.stderr
+    found = pl.read_parquet(tmp_path / "lists.parquet/*.parquet").sort("user_id", "rank")
+    assert found.equals(upwell.fit(shop).recommend())
+
+
+def test_without_java_the_command_says_so(cli):
+    os.environ["JAVA_HOME"] = "nowhere"
+    outcome = cli("trending", "log.parquet", "--engine", "spark")
+    assert (outcome.code, "needs Java 17" in outcome.err) == (2, True)
+    assert "needs --engine spark" in cli("recommend", "log.parquet", "--master", "local").err
+
+
+def test_killing_a_worker_midway_changes_no_result(cluster, session, frame, same):
+    log = generate(60_000, 3_000, 2_000, seed=6)
+    result, tracker = upwell.spark.recommend(frame(log, memory="4m"), "timely"), session.sparkContext.statusTracker()
+    progress_at_kill = []
+
+    def kill_while_scoring():
+        deadline = time.monotonic() + 120
+        while not progress_at_kill and time.monotonic() < deadline:
+            stages = filter(None, map(tracker.getStageInfo, tracker.getActiveStageIds()))
+            progress_at_kill.extend(stage for stage in stages if 1 < stage.numCompletedTasks < stage.numTasks - 1)
+        kill(cluster.workers[0])
+
+    (killer := threading.Thread(target=kill_while_scoring)).start()
+    same(result, upwell.fit(log, "timely").recommend())
+    killer.join()
+    assert progress_at_kill
