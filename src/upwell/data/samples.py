@@ -43,6 +43,8 @@ def _lots(part: Events) -> Indices:
     if (guest := part.user == NO_ID).any():
         # Those of one item and moment take turns, or a log of dates would keep or lose an item's whole day.
         table = pl.DataFrame((guests := part.select(guest)).columns)
-        turns = table.select(pl.int_range(pl.len()).over(sorted({"item", "time"} & set(table.columns)), order_by=table.columns))
+        turns = table.select(
+            pl.int_range(pl.len()).over(sorted({"item", "time"} & set(table.columns)), order_by=table.columns)
+        )
         lots[guest] = guest_lots(guests) + turns.to_series().to_numpy()
     return lots

@@ -22,8 +22,8 @@ _HEAD, _TAIL = 700, 500  # items learned from in each window: the likeliest, and
 _CALIBRATED_TOP = 100
 _BINS = 63
 _MOST_EVENTS = 4_000_000  # to learn from
-_LATELY = {0.25: 0.6, 2.0: 0.4}  # half-lives in horizons, each with its part
-_PRIOR_COUNT = 2.0
+_LATELY = 0.5  # a half-life, in horizons
+_PRIOR_COUNT = 20.0  # from which the sample's verdict on an item outweighs the average
 _TREES = {"max_iter": 150, "max_depth": 5, "learning_rate": 0.06, "max_features": 0.3, "l2_regularization": 300.0}
 
 
@@ -66,7 +66,8 @@ def _forecast(question: Question) -> Forecast:
         usual = expected.sum() / lesson.lately.sum()
         expected = _lately(past, horizon) * (expected + _PRIOR_COUNT * usual) / (lesson.lately + _PRIOR_COUNT)
         how += f" of one user in {stride:,}"
-    return Forecast(expected, how, expected, *lesson.errors.bounds(expected))
+    low, high = lesson.errors.bounds(expected / stride)  # the errors are known only at the sample's scale
+    return Forecast(expected, how, expected, low * stride, np.maximum(high * stride, expected))
 
 
 def _from_sample(count: Count, now: int, horizon: int, sample: Events) -> _Lesson | None:
@@ -77,8 +78,8 @@ def _from_sample(count: Count, now: int, horizon: int, sample: Events) -> _Lesso
 
 def _lately(past: Activity, horizon: int) -> Doubles:
     """About a horizon's count, mostly by the newest entries."""
-    lives, parts = np.array(list(_LATELY.items())).T
-    return np.asarray(parts * np.log(2) / lives @ past.decayed((np.log(2) / (lives * horizon)).tolist()))
+    rate = np.log(2) / _LATELY
+    return np.asarray(rate * past.decayed([rate / horizon])[0])
 
 
 class _Moment(NamedTuple):
