@@ -1,5 +1,6 @@
 """These share one standalone cluster with two executor processes, and run in order: the last one kills a worker."""
 
+import datetime
 import os
 import subprocess
 import sys
@@ -17,7 +18,7 @@ import upwell
 import upwell.spark
 from upwell import choosing
 from upwell.data.generated import generate
-from upwell.spark import grid
+from upwell.spark import files, grid
 from upwell.trends import demand, learned
 
 pytestmark = pytest.mark.xdist_group("spark")
@@ -135,6 +136,35 @@ def test_no_partition_decides_how_a_column_is_read(frame, same):
     same(upwell.spark.recommend(frame(log, 24), "mass"), upwell.fit(log, "mass").recommend())
 
 
+def test_one_rare_date_settles_the_order_of_all(frame, same):
+    log = generate(60_000, 300, 40).with_columns(time=pl.format("0{}/03/2024", pl.int_range(pl.len()) % 9 + 1))
+    log[59_000, "time"] = "13/03/2024"
+    same(upwell.spark.trending(frame(log), "2d", method="degree"), upwell.trending(log, "2d", method="degree"))
+
+
+def test_parquet_keeps_its_ids_and_times(session, tmp_path):
+    times = pl.Series([-(10**18), 1, 10**9 + 1]).cast(pl.Datetime("ns"))
+    log = pl.DataFrame({"item": ["007", "7", "08"], "time": times, "opens": datetime.time(9)})
+    for item in log["item"]:
+        (folder := tmp_path / f"item={item}").mkdir()
+        log.filter(item=item).drop("item").write_parquet(folder / "0.parquet")
+    found = pl.DataFrame(files.parquet_at(session, [str(tmp_path)]).select("item", "time").toArrow()).sort("time")
+    assert (found["item"].to_list(), found["time"].dt.epoch("us").to_list()) == (
+        ["007", "7", "08"],
+        [-(10**15), 0, 10**6],
+    )
+    for target in (tmp_path / "item=7", tmp_path / "item=7" / "lists"):
+        with pytest.raises(upwell.InputError, match="holds an input, or lies in one"):
+            files.check_target(session, target, [f"{tmp_path}/item*"])
+    for source, message in [
+        ("foo://x/y", "No FileSystem"),
+        (f"{tmp_path}/none", "no such file"),
+        (__file__, "another format"),
+    ]:
+        with pytest.raises(upwell.InputError, match=message):
+            files.parquet_at(session, [source])
+
+
 def test_bad_input_gets_one_clear_error(frame):
     log = generate(30_000, 500, 50).with_columns(rating=pl.lit("5"))
     log[29_000, "rating"] = "five"
@@ -160,8 +190,9 @@ def test_a_failed_job_leaves_the_earlier_result_and_nothing_else(session, tmp_pa
     assert (os.listdir(tmp_path), session.read.parquet(str(target)).count()) == (["lists"], 3)
     upwell.spark.write(numbers, target)
     assert (os.listdir(tmp_path), len(pl.read_parquet(target / "*.parquet"))) == (["lists"], 1_000)
+    (target / "notes.txt").touch()
     with pytest.raises(upwell.InputError, match="not a folder that upwell wrote"):
-        upwell.spark.write(numbers, tmp_path)
+        upwell.spark.write(numbers, target)
 
 
 def test_the_command(cluster, tmp_path, shop):
@@ -174,10 +205,12 @@ def test_the_command(cluster, tmp_path, shop):
     assert found.equals(upwell.fit(shop).recommend())
 
 
-def test_without_java_the_command_says_so(cli):
+def test_without_java_the_command_says_so(cli, write):
     os.environ["JAVA_HOME"] = "nowhere"
     outcome = cli("trending", "log.parquet", "--engine", "spark")
     assert (outcome.code, "needs Java 17" in outcome.err) == (2, True)
+    users = write("ana", "users.csv")
+    assert "also an input" in cli("recommend", "log", "--engine", "spark", "--users", users, "-o", users).err
     assert "needs --engine spark" in cli("recommend", "log.parquet", "--master", "local").err
 
 

@@ -20,12 +20,13 @@ def on_spark(engine: str, master: str | None) -> bool:
 def run(
     job: Callable[[Any], Any],
     sources: Sequence[str],
+    others: Sequence[Path | None],
     output: str | None,
     master: str | None,
     titles: Path | None,
     common: Common,
 ) -> None:
-    """`job` turns a DataFrame of events into one of results.
+    """`job` turns a DataFrame of events into one of results. `others` are further files that the command reads.
 
     Spark writes those as a Parquet folder. A terminal, a pipe, a .csv and a .jsonl get them through the driver.
     """
@@ -35,10 +36,10 @@ def run(
     from upwell.spark import files
     from upwell.spark.session import session
 
-    here = output in (None, "-") or str(output).lower().endswith((".csv", ".jsonl"))
+    here = output is None or output == "-" or Path(output).suffix.lower() not in ("", ".parquet")
     if titles and not here:
         raise InputError("--titles does not apply to a Parquet folder from Spark. Join the titles there.")
-    destination = Destination(output if here else None, titles, common, [])
+    destination = Destination(output if here else None, titles, common, others)
     with session(master, common.threads) as spark:
         if output and not here:
             files.check_target(spark, output, sources)

@@ -67,7 +67,13 @@ def recommend(
             raise InputError("--basket is one list from a fitted model, so it needs the local engine.")
         rules |= {"users": asked, "horizon": horizon, "seed": seed, "neighbours": neighbours, **common.reading}
         cluster.run(
-            lambda frame: spark.recommend(frame, method or "auto", k, **rules), source, output, master, titles, common
+            lambda frame: spark.recommend(frame, method or "auto", k, **rules),
+            source,
+            [users, only, exclude],
+            output,
+            master,
+            titles,
+            common,
         )
         return
     destination = Destination(output, titles, common, [*source, users, only, exclude])

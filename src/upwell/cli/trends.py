@@ -49,7 +49,9 @@ def trending(
         if finished:
             raise InputError("--finished is for cascades, which need the local engine.")
         asked |= common.reading
-        cluster.run(lambda frame: spark.trending(frame, horizon, k, **asked), source, output, master, titles, common)
+        cluster.run(
+            lambda frame: spark.trending(frame, horizon, k, **asked), source, [], output, master, titles, common
+        )
         return
     destination = Destination(output, titles, common, [*source, finished])
     drawn = sys.stdout.isatty() and not destination.path

@@ -156,7 +156,7 @@ def ids_in(cells: Cells) -> tuple[Ids, IdCodes]:
             problem = "is too long for a float, which has rounded it. Load ids as text or as whole numbers."
             cells.refuse_any(values.abs() > 2**bits, problem)
         whole = values.cast(pl.Int64, strict=False)
-        values = whole if whole.eq_missing(values).all() else values
+        values = whole if whole.eq_missing(values).all() and cells.position not in cells.sheet.wordy else values
     if values.dtype == pl.Binary:
         try:
             values = values.cast(pl.String)

@@ -1,25 +1,44 @@
 """Parquet on Spark's file systems. A result appears whole or not at all."""
 
 import os
+import re
 import uuid
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from py4j.protocol import Py4JJavaError
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.errors import AnalysisException, IllegalArgumentException
+from pyspark.sql import DataFrame, SparkSession, functions
 
 from upwell.errors import InputError
 
 _MARK = "_UPWELL"
+_OURS = re.compile(rf"part-.*\.parquet|_SUCCESS|{_MARK}")
+_READING = {
+    "spark.sql.legacy.parquet.nanosAsLong": "true",  # as pandas writes times, which Spark would refuse
+    "spark.sql.sources.partitionColumnTypeInference.enabled": "false",  # or the id 007 becomes 7
+    "spark.sql.timeType.enabled": "true",
+    "spark.sql.execution.arrow.maxRecordsPerBatch": "100000",
+}
+_CAUSES = {
+    "CANNOT_READ_FILE_FOOTER": "Spark reads Parquet, and this is another format, or damaged.",
+    "UNABLE_TO_INFER_SCHEMA": "found no Parquet files.",
+    "CANNOT_MERGE_SCHEMAS": "a column has different types in different files. Write them alike.",
+    "PATH_NOT_FOUND": "no such file.",
+}
 
 
 def parquet_at(session: SparkSession, paths: Sequence[str]) -> DataFrame:
-    try:
-        return session.read.option("mergeSchema", "true").parquet(*map(os.path.expanduser, paths))
-    except Py4JJavaError as error:
-        if "CANNOT_READ_FILE_FOOTER" not in str(error):
-            raise
-        raise InputError(f"{', '.join(paths)}: Spark reads Parquet, and this is another format, or damaged.") from error
+    for name, value in _READING.items():
+        session.conf.set(name, value)
+    with _refusing(", ".join(paths)):
+        frame = session.read.option("mergeSchema", "true").parquet(*map(os.path.expanduser, paths))
+        nanoseconds = re.findall(r"int64 (.+) \(TIMESTAMP\(NANOS", _layout(session, frame.inputFiles()[0]))
+    columns = {name: frame[f"`{name}`"] for name, kind in frame.dtypes if name in nanoseconds and kind == "bigint"}
+    whole = {name: column - functions.pmod(column, 1000) for name, column in columns.items()}
+    micros = {name: functions.call_function("div", column, functions.lit(1000)) for name, column in whole.items()}
+    return frame.withColumns({name: functions.timestamp_micros(column) for name, column in micros.items()})
 
 
 def write(frame: DataFrame, path: str | os.PathLike[str]) -> None:
@@ -27,10 +46,10 @@ def write(frame: DataFrame, path: str | os.PathLike[str]) -> None:
     session = frame.sparkSession
     files, target = check_target(session, path)
     name = f"{target.getName()}.{uuid.uuid4().hex[:8]}"
-    draft, old = (_path(session, target.getParent(), f"_{name}.{ending}") for ending in ("unfinished", "replaced"))
+    draft, old = (_path(session, f"{target.getParent()}/_{name}.{ending}") for ending in ("unfinished", "replaced"))
     try:
         frame.write.parquet(draft.toString())
-        files.create(_path(session, draft, _MARK)).close()
+        files.create(_path(session, f"{draft}/{_MARK}")).close()
         replacing = files.exists(target)
         if (replacing and not files.rename(target, old)) or not files.rename(draft, target):
             if replacing and not files.exists(target):
@@ -41,23 +60,56 @@ def write(frame: DataFrame, path: str | os.PathLike[str]) -> None:
         files.delete(draft, True)
 
 
-def check_target(session: SparkSession, path: str | os.PathLike[str], inputs: Iterable[str] = ()) -> tuple[Any, Any]:
+def check_target(session: SparkSession, path: str | os.PathLike[str], sources: Sequence[str] = ()) -> tuple[Any, Any]:
     """The file system and the full path. Only an earlier result is replaced, since a folder may hold anything."""
-    files, target = _located(session, path)
-    if any(f"{_located(session, source)[1]}/".startswith(f"{target}/") for source in inputs):
-        raise InputError(f"{path} holds an input, which would be lost. Give the output another name.")
-    if files.exists(target) and len(files.listStatus(target)) and not files.exists(_path(session, target, _MARK)):
-        raise InputError(f"{path} exists, and is not a folder that upwell wrote. Remove it, or choose another name.")
+    with _refusing(os.fspath(path)):
+        files, target = _located(session, path)
+        located = (_located(session, source) for source in sources)
+        inputs = [f"{found.getPath()}/" for system, glob in located for found in system.globStatus(glob) or ()]
+        if any(place.startswith(f"{target}/") or f"{target}/".startswith(place) for place in inputs):
+            raise InputError(f"{path} holds an input, or lies in one. Give the output another place.")
+        names = [found.getPath().getName() for found in files.listStatus(target)] if files.exists(target) else []
+        if names and not (_MARK in names and all(map(_OURS.fullmatch, names))):
+            raise InputError(
+                f"{path} exists, and is not a folder that upwell wrote. Remove it, or choose another name."
+            )
+        files.mkdirs(target.getParent())
     return files, target
+
+
+@contextmanager
+def _refusing(place: str) -> Iterator[None]:
+    try:
+        yield
+    except (Py4JJavaError, AnalysisException, IllegalArgumentException) as error:
+        told = str(error.java_exception.getMessage() if isinstance(error, Py4JJavaError) else error)
+        cause = next((cause for code, cause in _CAUSES.items() if code in str(error)), told.partition("\n")[0])
+        raise InputError(f"{place}: {cause}") from error
+
+
+def _layout(session: SparkSession, address: str) -> str:
+    """A file's schema in Parquet's own terms."""
+    jvm: Any = session._jvm
+    parquet = jvm.org.apache.parquet.hadoop
+    file = parquet.util.HadoopInputFile.fromPath(_path(session, jvm.java.net.URI(address)), _settings(session))
+    reader = parquet.ParquetFileReader.open(file)
+    try:
+        return str(reader.getFileMetaData().getSchema())
+    finally:
+        reader.close()
+
+
+def _settings(session: SparkSession) -> Any:
+    return session._jsparkSession.sessionState().newHadoopConf()
 
 
 def _located(session: SparkSession, path: str | os.PathLike[str]) -> tuple[Any, Any]:
     place = _path(session, os.path.expanduser(path))
-    files = place.getFileSystem(session._jsparkSession.sessionState().newHadoopConf())
+    files = place.getFileSystem(_settings(session))
     return files, files.makeQualified(place)
 
 
-def _path(session: SparkSession, *pieces: Any) -> Any:
+def _path(session: SparkSession, address: Any) -> Any:
     """PySpark has no file system of its own, so this is Hadoop's, as Spark's writers use."""
     jvm: Any = session._jvm
-    return jvm.org.apache.hadoop.fs.Path(*pieces)
+    return jvm.org.apache.hadoop.fs.Path(address)

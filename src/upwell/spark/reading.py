@@ -22,6 +22,7 @@ from upwell.data.reading import read as read_here
 from upwell.data.roles import Positions, find_roles
 from upwell.data.samples import guest_lots
 from upwell.data.sheet import Sheet
+from upwell.data.times import AmbiguousTimesError
 from upwell.errors import InputError
 from upwell.spark import budget
 from upwell.spark.blocks import Blocks, by_home, dealt, homes_of
@@ -59,7 +60,11 @@ def read(
     positions = find_roles(_sheet(name, labels, lambda places: _sample(frame, places, rows)), asked, rules)
     frame, positions, wordy, users = _surveyed(frame, positions, k)
     reader = _Reader(name, labels, positions, wordy, asked, rules)
-    sample = reader.events(_sample(frame, sorted(set(positions.values())), rows))
+    try:
+        sample = reader.events(_sample(frame, sorted(set(positions.values())), rows))
+    except AmbiguousTimesError:  # one rare date may settle it
+        days = frame.withColumn("day", functions.regexp_extract(_key(positions["time"]), r"\d+\D\d+", 0))
+        sample = reader.events(days.dropDuplicates(["day"]).limit(_SAMPLED_ROWS).toArrow())
     reader = replace(reader, rules=sample.rules)
     none = replace(sample.select(np.zeros(0, np.int64)).compacted(), account=Account())
     count, batch = budget.blocks(frame, rows, users * k), budget.batch_rows(frame)
@@ -111,8 +116,8 @@ def _surveyed(frame: DataFrame, positions: Positions, k: int) -> tuple[DataFrame
     *answers, count = frame.agg(*asks.values(), functions.lit(0) if users is None else users).collect()[0]
     failed = [role for role, answer in zip(asks, answers, strict=True) if answer is False]
     for role in set(failed).intersection(_SIDES):
-        binary = isinstance(kinds[role], types.BinaryType)
-        columns[role] = functions.lower(functions.hex(columns[role])) if binary else columns[role].cast("string")
+        if isinstance(kinds[role], types.BinaryType):
+            columns[role] = functions.lower(functions.hex(columns[role]))
     # A weight that is empty everywhere is refused, and any other empty column is ignored.
     positions = {
         role: at for role, at in positions.items() if role in (*_SIDES, "weight", "event") or role not in failed

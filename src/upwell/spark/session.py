@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -16,12 +17,7 @@ from upwell.errors import InputError, quoted
 
 LEAST_JAVA = 17
 
-_SETTINGS = {
-    "spark.sql.legacy.parquet.nanosAsLong": "true",  # as pandas writes times; upwell knows the unit by its size
-    "spark.sql.execution.arrow.maxRecordsPerBatch": "100000",
-    "spark.ui.showConsoleProgress": "false",
-    "spark.log.level": "OFF",
-}
+_SETTINGS = {"spark.ui.showConsoleProgress": "false", "spark.log.level": "OFF"}
 _ON_ONE_MACHINE = {
     "spark.driver.bindAddress": "127.0.0.1",
     "spark.driver.host": "127.0.0.1",
@@ -43,6 +39,7 @@ def check_java() -> None:
 def session(master: str | None, threads: int | None) -> Iterator[SparkSession]:
     """Under spark-submit, its master and its settings hold. A failure inside becomes one message."""
     check_java()
+    warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")  # upwell hands it Arrow alone
     builder, submitted = SparkSession.builder.appName("upwell"), "PYSPARK_GATEWAY_PORT" in os.environ
     if master or not submitted:
         master = master or f"local[{threads or '*'}]"
@@ -58,7 +55,6 @@ def session(master: str | None, threads: int | None) -> Iterator[SparkSession]:
     except (Py4JError, PySparkException) as error:
         raise InputError(f"Spark did not start with --master {quoted(master)}: {_cause(error)}") from error
     try:
-        spark.conf.set(*next(iter(_SETTINGS.items())))
         yield spark
     except AnalysisException as error:
         raise InputError(_cause(error)) from error
