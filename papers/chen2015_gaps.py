@@ -81,7 +81,7 @@ def tables(rated, liked, runs):
     found = {method: [] for method in PAPER}
     for fold in RandomSplit().folds(Log(liked), runs):
         for method, results in found.items():
-            scorer = RECOMMENDERS.parse(method).scorer(fold.graph, fold.demand(None), threads=1)
+            scorer = RECOMMENDERS.parse(method).scorer(fold.demand(None), threads=1)
             results.append(conventions(fold, scorer.scores(fold.graph.queries(None)), disliked))
     rows = [
         [

@@ -3,6 +3,7 @@ from unittest import mock
 import numpy as np
 from hypothesis import strategies as st
 
+from upwell._kernels import walk
 from upwell._kernels.diffusion import Diffuser
 
 seeds = st.integers(0, 2**32 - 1)
@@ -20,9 +21,11 @@ def link_matrices(draw):
 
 
 def routed(share):
-    """Sends this share of the queries through the tiles, whatever they cost."""
+    """Sends this share of the queries through the tiles, whatever they cost. An odd catalogue is multiplied out."""
 
     def route(self, profile, items):
-        return np.full(profile.height, 5e5), np.arange(profile.height) % 4 < 4 * share
+        size = self.network.by_item.height
+        walked = walk.multiplied(self.network, size**2) if size % 2 else self.network
+        return walked, np.full(profile.height, 5e5), np.arange(profile.height) % 4 < 4 * share
 
     return mock.patch.object(Diffuser, "_route", route)

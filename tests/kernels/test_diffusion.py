@@ -14,7 +14,7 @@ from scipy import sparse
 from strategies import link_matrices, routed, seeds
 
 import upwell
-from upwell._kernels import dense, tiles
+from upwell._kernels import dense, diffusion, tiles
 from upwell._kernels.best import Queries
 from upwell._kernels.diffusion import Diffuser
 from upwell._kernels.sparse import rows_from_pairs
@@ -88,6 +88,8 @@ def test_paths_and_threads_agree_on_a_larger_log(spec):
     with routed(0):
         expected = model.recommend(threads=1)
     with routed(1), mock.patch.object(tiles, "_POOL_LINES", 1):  # tiles that end early, for want of room
+        assert model.recommend().equals(expected)
+    with routed(1), mock.patch.object(diffusion, "_WORTH_GROUPING", 0):
         assert model.recommend().equals(expected)
     with mock.patch.object(model, "threads", 8):
         assert model.recommend().equals(expected)

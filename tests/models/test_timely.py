@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from strategies import link_matrices, routed, seeds
 
 import upwell
+from upwell.data import graph
 from upwell.data.generated import generate
 
 DAY, START = 86_400, 1_700_000_000
@@ -129,3 +130,18 @@ def test_a_new_item_counts_in_full_before_the_forecast_is_learned_anew(long_log)
 def test_a_stray_date_does_not_stretch_the_horizon(shop):
     stray = shop.head(1).with_columns(pl.col("time") + timedelta(days=30_000))
     assert upwell.fit(pl.concat([shop.head(900), stray])).method.horizon in ("7d", "14d")
+
+
+@pytest.mark.parametrize("network", [False, True])
+def test_working_in_slices_or_from_a_warm_model_changes_no_list(monkeypatch, network):
+    log = generate(6_000, 300, 200, seed=3)
+    expected = [upwell.fit(log, "timely", network=network).recommend(repeats=repeats) for repeats in (False, True)]
+    monkeypatch.setattr(graph, "_SLICE", 500)
+    monkeypatch.setattr(graph, "_SLICE_AN_ITEM", 0)
+    model = upwell.fit(log, "timely", network=network)
+    assert len(list(model.lister.graph.slices())) > 5
+    for repeats in (False, True):
+        assert model.recommend(repeats=repeats).equals(expected[repeats])
+        assert pl.concat(model.recommend(user, repeats=repeats) for user in model.events.users.values).equals(
+            expected[repeats]
+        )

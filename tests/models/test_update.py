@@ -1,7 +1,15 @@
+from dataclasses import replace
+
+import numpy as np
 import polars as pl
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from strategies import seeds
 
 import upwell
+from upwell.data.graph import Graph
+from upwell.data.times import NO_TIME
 
 
 def items_of(model, user):
@@ -76,3 +84,32 @@ def test_ratings_off_the_kept_scale_are_reported():
 def test_a_batch_has_its_own_encoding(write):
     model = upwell.fit(write("user,item\na,café\n".encode("cp1252")), encoding="cp1252")
     assert model.update(write("user,item\nb,café\n")).events.items.values.to_list() == ["café"]
+
+
+def as_lists(graph):
+    arrays = [*graph.links, *graph.returned, *graph.barred, graph.times, graph.own_items, *graph.visits]
+    return [None if array is None else array.tolist() for array in arrays]
+
+
+@given(seed=seeds, network=st.booleans(), columns=st.sets(st.sampled_from(["time", "rating", "quantity"])))
+def test_patching_the_graph_equals_making_it_anew(seed, network, columns):
+    random = np.random.default_rng(seed)
+
+    def events(size, ids):
+        table = {name: random.choice(ids, size).tolist() for name in ("user", "item")}
+        more = {"time": [1, 2, 3, 9], "rating": [1, 4, 5], "quantity": [-1, 1, 2]}
+        table["user"][0] = None
+        return table | {name: random.choice(more[name], size) for name in sorted(columns)}
+
+    model = upwell.fit(events(150, np.arange(0, 60, 2)), "mass", network=network)
+    for _ in range(2):
+        model.update(events(4, np.arange(60) if seed % 3 else np.arange(0, 60, 2)))
+        assert as_lists(model.lister.graph) == as_lists(Graph.of(replace(model.events)))
+
+
+def test_an_update_that_ends_a_stray_dates_its_link():
+    times = [*range(10**9, 10**9 + 3_000), 10**9 + 9_000]
+    model = upwell.fit({"user": range(3_001), "item": [0] * 3_001, "time": times}, "mass")
+    assert model.lister.graph.times[-1] == NO_TIME
+    model.update({"user": [1, 2], "item": [1, 1], "time": [10**9 + 5_000, 10**9 + 7_000]})
+    assert model.lister.graph.times[-1] == times[-1] * 10**6

@@ -5,7 +5,7 @@ stay equal in whatever order their terms were added, and a tie goes to the item 
 A key holds the score's bits above the precedence, so one integer comparison applies the whole rule.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,11 +13,23 @@ from numba import types
 from numpy.typing import NDArray
 
 from upwell._kernels.jit import helper, intrinsic, kernel
-from upwell._kernels.sparse import Codes, Doubles, Indices, Rows, Singles, empty_rows, one_row, row, take, take_values
+from upwell._kernels.sparse import (
+    Codes,
+    Doubles,
+    Indices,
+    Rows,
+    Singles,
+    empty_rows,
+    one_row,
+    row,
+    stacked,
+    take,
+    take_values,
+)
 
 Keys = NDArray[np.int64]
 
-_JUST_BELOW = np.float32(1 - 2**-21)
+JUST_BELOW = np.float32(1 - 2**-21)
 _SHORT = 64
 _EMPTY = np.iinfo(np.int64).min  # its upper half reads as a score of -0
 _MAGNITUDE = 0x7FFFFFFF  # these bits are flipped in a negative score, so that keys order as scores do
@@ -56,6 +68,13 @@ class Queries(NamedTuple):
         return Queries(*plain, self.lean[chosen], settled, scores)
 
 
+def joined(parts: Sequence[Queries]) -> Queries:
+    """Those of a method with a trend, one part after the other."""
+    profile, weights, barred, repeats, lean, settled, scores = zip(*parts, strict=True)
+    plain = stacked(profile), np.concatenate(weights), stacked(barred), repeats[0]
+    return Queries(*plain, np.concatenate(lean), stacked(settled), np.concatenate(scores))
+
+
 class Best(NamedTuple):
     heaps: Keys  # a row a query: a lock, then a min-heap of k keys, of which the least may be _EMPTY
     floors: Singles  # where scores are positive, one at or under its query's floor cannot enter
@@ -77,16 +96,19 @@ def precedence_of(order: Indices) -> Codes:
 
 
 def new_best(queries: int, k: int, precedence: Codes) -> Best:
-    heaps = np.full((queries, k + 1), _EMPTY)
+    heaps = np.empty((queries, k + 1), np.int64)
+    heaps.fill(_EMPTY)
     heaps[:, 0] = 0
     return Best(heaps, np.zeros(queries, np.float32), precedence)
 
 
 def ranked(best: Best, order: Indices) -> Ranked:
     """Sort the heaps into lists. `order` is the one that their precedence came from."""
-    keys = np.sort(best.heaps[:, 1:], axis=1)
-    lists = Ranked(np.empty(keys.shape, np.int64), np.empty(keys.shape, np.float32))
-    _decode(keys, order, lists)
+    heaps, shape = best.heaps, (len(best.heaps), best.heaps.shape[1] - 1)
+    if shape[1] > _SHORT:  # shorter ones are kept sorted
+        heaps[:, 1:].sort()
+    lists = Ranked(np.empty(shape, np.int64), np.empty(shape, np.float32))
+    _decode(heaps, order, lists)
     return lists
 
 
@@ -107,9 +129,9 @@ def _offer_all(lists: Ranked, barred: Rows, best: Best) -> None:
 
 
 @kernel
-def _decode(keys: Keys, order: Indices, lists: Ranked) -> None:
-    for query in range(len(keys)):
-        for rank, key in enumerate(keys[query, ::-1]):
+def _decode(heaps: Keys, order: Indices, lists: Ranked) -> None:
+    for query in range(len(heaps)):
+        for rank, key in enumerate(heaps[query, :0:-1]):
             place, bits = key & 0xFFFFFFFF, key >> 32
             lists.items[query, rank] = order[len(order) - place] if place else -1
             lists.scores[query, rank] = np.int32(bits ^ bits >> 31 & _MAGNITUDE).view(np.float32) if place else 0
@@ -121,7 +143,7 @@ def lean_of(queries: Queries, query: int) -> float:
 
 
 @helper
-def offer(best: Best, barred: Rows, query: int, item: int, score: float) -> None:
+def offer(best: Best, barred: Rows, query: int, item: Any, score: float) -> None:
     """Put an item in a query's heap if it belongs there. Threads may share the heap."""
     heap = best.heaps[query]
     bits = np.int64(np.float32(score + 0.0).view(np.int32))  # adding zero turns -0 into 0
@@ -132,7 +154,7 @@ def offer(best: Best, barred: Rows, query: int, item: int, score: float) -> None
         pass
     if key > heap[1]:
         _replace_least(heap, key)
-        best.floors[query] = np.int32(heap[1] >> 32).view(np.float32) * _JUST_BELOW
+        best.floors[query] = np.int32(heap[1] >> 32).view(np.float32) * JUST_BELOW
     _release(heap)
 
 

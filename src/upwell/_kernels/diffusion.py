@@ -4,14 +4,14 @@ Both give the same lists, so the choice and the cost figures behind it affect on
 """
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 
 from upwell import progress
-from upwell._kernels import batch, held, matrix, tiles, walk
+from upwell._kernels import batch, communities, held, matrix, tiles, walk
 from upwell._kernels.best import Best, Queries, Ranked, new_best, precedence_of, ranked
 from upwell._kernels.reduce import row_maxima, row_sums
 from upwell._kernels.sparse import Doubles, Flags, Indices, Rows, Singles, empty_rows, single_entries
@@ -22,10 +22,24 @@ _TILE_COST_PER_LINK = 2.0
 _TILE_COST_PER_QUERY = 10.0
 _SPARSE_BUILD_COST = 3.0
 _DENSE_BUILD_COST = 0.4
+_ROW_COST, _MULTIPLYING_COST = 0.5, 3.0  # of a step along a row of W, and of one in making it
+_OFFERS_COST = 40.0  # of filling one place of a list
 _WALK_TASK_COST = 2e6
 
 _DEGREE_BAND = 4
+_WORTH_GROUPING = 8  # times its cost, that the scan must have
+_MOST_MULTIPLIED = 10_000_000  # entries of W, at 12 bytes each
+_HEAD = (
+    0,
+    2,
+    4,
+    8,
+    16,
+    tiles.STRIPS,
+)  # the first tiles are narrow, since nothing is skipped until the floors have risen
 _MOST_HELD, _MOST_HELD_STEPS = 5_000, 2e9  # items, which take 10 bytes a pair, and the steps to build W
+
+_Task = tuple[Sequence[int], tuple[int, int]]  # the edges of some tiles, in strips, and a range of queries
 
 
 class Diffuser:
@@ -35,6 +49,7 @@ class Diffuser:
         self.network, self.targets, self.order = network, targets, order
         self.precedence = precedence_of(order)
         self._held: held.Held | None = None
+        self._spare: list[walk.Scratch] = []  # for single queries, from any thread
 
     def hold(self, always: bool) -> None:
         """Keep W whole, if it is small and dense enough that a single query gains by that."""
@@ -76,17 +91,23 @@ class Diffuser:
             if self._held:
                 held.top(self._held, targets, queries, best)
             else:
-                walk.walk(self.network, targets, queries, 0, 1, walk.new_scratch(self.network), best)
+                try:
+                    scratch = self._spare.pop()
+                except IndexError:
+                    scratch = walk.new_scratch(self.network)
+                walk.walk(self.network, targets, queries, 0, 1, scratch, best)
+                self._spare.append(scratch)
             return ranked(best, self.order)
         items = np.flatnonzero(targets.scale * self.network.by_item.lengths)
-        walk_costs, tiled = self._route(queries.profile, items)
+        walked, walk_costs, tiled = self._route(queries.profile, items)
         # Tiled queries go first, by length, so that the CPU can predict their loops.
         arrangement = np.lexsort((-queries.profile.lengths, ~tiled))
         queries, split = queries.take(arrangement), int(tiled.sum())
         with progress.task("Scoring", total=len(tiled)) as advance:
             if split:
-                self._tile(queries, split, self._columns(items, targets), best, threads, advance)
-            self._walk(queries, split, walk_costs[arrangement[split:]], targets, best, threads, advance)
+                columns = self._columns(items, targets, int(queries.profile.starts[split]))
+                self._tile(queries, split, columns, best, threads, advance)
+            _walk(walked, queries, split, walk_costs[arrangement[split:]], targets, best, threads, advance)
         best.heaps[arrangement] = best.heaps.copy()
         return ranked(best, self.order)
 
@@ -95,60 +116,90 @@ class Diffuser:
         """By item, the links of all its users."""
         return row_sums(self.network.sources_by_item, self.network.by_user.lengths.astype(np.float64))
 
-    def _route(self, profile: Rows, items: Indices) -> tuple[Doubles, Flags]:
-        """What the walk would cost each query, and which queries should take the tiles."""
-        walk_costs = np.minimum(row_sums(profile, self._reach), len(self.network.by_user.columns))
-        tile_count = len(items) / (tiles.LANES * tiles.STRIPS) + 1
-        savings = walk_costs - tile_count * (_TILE_COST_PER_LINK * profile.lengths + _TILE_COST_PER_QUERY)
-        reach = row_sums(self.network.by_item, self.network.sources_by_user.lengths.astype(np.float64))[items]
-        building = np.minimum(_SPARSE_BUILD_COST * reach, _DENSE_BUILD_COST * reach + len(self.order) / 2)
-        worth_building = savings[savings > 0].sum() > building.sum()
-        return walk_costs, (savings > 0) & worth_building
+    @cached_property
+    def _reach_back(self) -> Doubles:
+        """The same from the other end, as a tile's column is built."""
+        network = self.network
+        alike = network.by_user is network.sources_by_user
+        return self._reach if alike else row_sums(network.by_item, network.sources_by_user.lengths.astype(np.float64))
 
-    def _columns(self, items: Indices, targets: walk.Targets) -> tiles.Columns:
-        """Popular items first, to raise the floors early, and together if a busy user makes them share rows."""
-        by_user, by_item = self.network.sources_by_user, self.network.by_item
-        busiest_user = row_maxima(by_item, by_user.lengths << 32 | np.arange(by_user.height))[items]
-        degrees = by_item.lengths[items]
-        promise = targets.bias[items] if targets.bias[items].all() else degrees
+    def _route(self, profile: Rows, items: Indices) -> tuple[walk.Network, Doubles, Flags]:
+        """The network to walk, what that would cost each query, and which queries should take the tiles."""
+        steps, entries = row_sums(profile, self._reach), self._reach.sum()
+        tile_count = len(items) / (tiles.LANES * tiles.STRIPS) + 1
+        tile_costs = tile_count * (_TILE_COST_PER_LINK * profile.lengths + _TILE_COST_PER_QUERY)
+        reach = self._reach_back[items]
+        building = np.minimum(_SPARSE_BUILD_COST * reach, _DENSE_BUILD_COST * reach + len(self.order) / 2).sum()
+
+        def cost(walking: Doubles) -> float:
+            return float(min(walking.sum(), building + np.minimum(walking, tile_costs).sum()))
+
+        network, walking = self.network, np.minimum(steps, len(self.network.by_user.columns))
+        small = entries <= _MOST_MULTIPLIED and network.by_user is network.sources_by_user
+        if small and cost(_ROW_COST * steps) + _MULTIPLYING_COST * entries < cost(walking):
+            network, walking = walk.multiplied(network, int(entries)), _ROW_COST * steps
+        return network, walking, (walking > tile_costs) & (cost(walking) < walking.sum())
+
+    def _columns(self, items: Indices, targets: walk.Targets, links: int) -> tiles.Columns:
+        """Popular items first, to raise the floors early, and beside those that share their rows."""
+        by_user, by_item = self.network.by_user, self.network.by_item
+        if links * len(items) / (tiles.LANES * tiles.STRIPS) > _WORTH_GROUPING * 2 * communities.ROUNDS * len(
+            by_user.columns
+        ):
+            group = communities.community_keys(by_user, by_item)[items]
+        else:
+            lengths = self.network.sources_by_user.lengths
+            group = -row_maxima(by_item, lengths << 32 | np.arange(by_user.height))[items]  # the busiest user
+        promise = targets.bias[items] if targets.bias[items].all() else by_item.lengths[items]
         bands = np.floor(np.emath.logn(_DEGREE_BAND, promise))
-        order = np.lexsort((-promise, -busiest_user, -bands))
-        return tiles.columns_of(items[order], targets)
+        return tiles.columns_of(items[np.lexsort((-promise, group, -bands))], targets)
 
     def _tile(
         self, queries: Queries, count: int, columns: tiles.Columns, best: Best, threads: int, advance: progress.Advance
     ) -> None:
         strips = len(columns.target)
 
-        def worker(tasks: Iterator[tuple[int, int]]) -> None:
+        def worker(tasks: Iterator[_Task]) -> None:
             tile, shortlist = tiles.new_tile(self.network), tiles.new_shortlist(count)
-            for first, last in tasks:
-                while first < last:
-                    built = tiles.build(self.network, columns, first, last, queries.repeats, tile)
-                    items = columns.items[first * tiles.LANES : (first + built) * tiles.LANES]
-                    tiles.scan(tile, items, queries, shortlist, best)
-                    advance(count * built / strips)
-                    first += built
+            for edges, (start, end) in tasks:
+                for first, last in pairwise(edges):
+                    while first < last:
+                        built = tiles.build(self.network, columns, first, last, queries.repeats, tile)
+                        items = columns.items[first * tiles.LANES : (first + built) * tiles.LANES]
+                        tiles.scan(tile, items, queries, start, end, shortlist, best)
+                        advance((end - start) * built / strips)
+                        first += built
 
-        # The first tiles are narrow, because nothing can be skipped until the floors have risen.
-        edges = [edge for edge in (0, 2, 4, 8, 16, *range(tiles.STRIPS, strips, tiles.STRIPS)) if edge < strips]
-        share_out(list(pairwise([*edges, strips])), worker, threads)
+        head = [edge for edge in _HEAD if edge < strips] + [strips] * (strips <= _HEAD[-1])
+        tail = [*range(head[-1], strips, tiles.STRIPS), strips]
+        tasks: list[_Task] = [(edges, (0, count)) for edges in (*pairwise(head), *pairwise(tail))]
+        building = min(
+            self._reach_back[columns.items[: head[-1] * tiles.LANES]].sum(),
+            head[-1] * len(self.network.by_user.columns),
+        )
+        if _OFFERS_COST * best.heaps[:count].size > building:
+            # Threads would fight over the heaps in the first tiles. So each builds them all, for its own queries.
+            work = queries.profile.starts[: count + 1] + _OFFERS_COST * np.arange(count + 1)
+            shares = np.searchsorted(work, np.linspace(0, work[-1], threads + 1)).tolist()
+            tasks[: len(head) - 1] = [(head, share) for share in pairwise(shares)]
+        share_out(tasks, worker, threads)
 
-    def _walk(
-        self,
-        queries: Queries,
-        start: int,
-        costs: Doubles,
-        targets: walk.Targets,
-        best: Best,
-        threads: int,
-        advance: progress.Advance,
-    ) -> None:
-        def worker(tasks: Iterator[tuple[int, int]]) -> None:
-            scratch = walk.new_scratch(self.network)
-            for first, last in tasks:
-                walk.walk(self.network, targets, queries, start + first, start + last, scratch, best)
-                advance(last - first)
 
-        edges = np.flatnonzero(np.diff(np.cumsum(costs) // _WALK_TASK_COST, prepend=-1))
-        share_out(list(pairwise([*edges.tolist(), len(costs)])), worker, threads)
+def _walk(
+    network: walk.Network,
+    queries: Queries,
+    start: int,
+    costs: Doubles,
+    targets: walk.Targets,
+    best: Best,
+    threads: int,
+    advance: progress.Advance,
+) -> None:
+    def worker(tasks: Iterator[tuple[int, int]]) -> None:
+        scratch = walk.new_scratch(network)
+        for first, last in tasks:
+            walk.walk(network, targets, queries, start + first, start + last, scratch, best)
+            advance(last - first)
+
+    edges = np.flatnonzero(np.diff(np.cumsum(costs) // _WALK_TASK_COST, prepend=-1))
+    share_out(list(pairwise([*edges.tolist(), len(costs)])), worker, threads)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from upwell._kernels.best import Best, Queries, lean_of, offer
 from upwell._kernels.jit import helper, kernel
 from upwell._kernels.sparse import Codes, Doubles, Singles
-from upwell._kernels.walk import Network, Scratch, Targets, collect, new_scratch, spread
+from upwell._kernels.walk import Network, Scratch, Targets, new_scratch, score_of, spread
 
 _ABOVE, _BELOW = 1 + 2**-20, 1 - 2**-7 - 2**-20  # a ceiling has 8 significant bits, and singles round a little
 
@@ -33,7 +33,7 @@ def held(network: Network) -> Held:
 def _build(network: Network, items: Codes, unit: Singles, scratch: Scratch, matrix: Held) -> None:
     sums = scratch.item_sums
     for item in range(len(items)):
-        spread(network, items[item : item + 1], unit, scratch)
+        spread(network, items[item : item + 1], unit, scratch, np.False_)
         exact, ceilings = matrix.exact[item], matrix.ceilings[item]
         for other in range(len(sums)):
             exact[other], ceilings[other] = sums[other], (np.float32(sums[other]).view(np.uint32) + 0xFFFF) >> 16
@@ -77,5 +77,5 @@ def _top(matrix: Held, targets: Targets, queries: Queries, sums: Doubles, rough:
             total = 0.0
             for entry in range(len(profile)):
                 total += weights[entry] * matrix.exact[profile[entry], item]
-            sums[item] = total
-            collect(sums, targets, item, queries, 0, best)
+            if score_of(total, targets, item, lean) > best.floors[0] and total > 0:
+                offer(best, queries.barred, 0, item, score_of(total, targets, item, lean))

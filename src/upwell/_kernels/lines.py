@@ -110,6 +110,24 @@ def multiply(_: Any, left: Any, right: Any) -> Any:
 
 
 @intrinsic
+def greater(_: Any, left: Any, right: Any) -> Any:
+    """The greater of each lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", *args), *args)
+
+    return left(left, left), emit
+
+
+@intrinsic
+def bit_count(_: Any, bits: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.ctpop(args[0])
+
+    return types.int64(types.int64), emit
+
+
+@intrinsic
 def keep(_: Any, line: Any, lanes: Any) -> Any:
     """The line, with zero in each lane whose bit is not set in `lanes`."""
 

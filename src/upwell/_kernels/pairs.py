@@ -106,3 +106,29 @@ def earliest(times: Indices, starts: Codes, none: int, out: Indices) -> None:
         for time in times[starts[pair] : starts[pair + 1]]:
             least = time if time != none and (least == none or time < least) else least
         out[pair] = least
+
+
+@kernel
+def last_ratings(ratings: Doubles, times: Indices, starts: Codes, out: Doubles) -> None:
+    """Each pair's latest rating, or NaN if it has none. Of those given at one moment, the lowest."""
+    for pair in range(len(out)):
+        latest, when = np.nan, 0
+        for event in range(starts[pair], starts[pair + 1]):
+            rating, time = ratings[event], times[event]
+            if not np.isnan(rating) and (np.isnan(latest) or time > when or (time == when and rating < latest)):
+                latest, when = rating, time
+        out[pair] = latest
+
+
+@kernel
+def mark(codes: NDArray[np.int32], marks: NDArray[np.bool_]) -> None:
+    """marks[codes] = True, without NumPy's copy of the codes in 64 bits."""
+    for code in codes:
+        marks[code] = True
+
+
+@kernel
+def look_up(codes: NDArray[np.int32], table: NDArray[np.int32], out: NDArray[np.int32]) -> None:
+    """Likewise for table[codes]."""
+    for place in range(len(codes)):
+        out[place] = table[codes[place]]

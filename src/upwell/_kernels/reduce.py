@@ -25,6 +25,19 @@ def _row_sums(rows: Rows, by_column: Doubles, out: Doubles) -> None:
         out[index] = total
 
 
+def column_sums(rows: Rows, by_row: Doubles, width: int) -> Doubles:
+    """A vector times the matrix."""
+    _column_sums(rows, by_row, sums := np.zeros(width))
+    return sums
+
+
+@kernel
+def _column_sums(rows: Rows, by_row: Doubles, out: Doubles) -> None:
+    for index in range(len(by_row)):
+        for column in row(rows, index):
+            out[column] += by_row[index]
+
+
 def row_totals(rows: Rows, values: NDArray[Any]) -> Doubles:
     """The sum of each row's part of `values`, which has a value for each entry."""
     totals = np.empty(rows.height)
@@ -60,10 +73,18 @@ def _alike_in_row(rows: Rows, kinds: Codes, counts: Codes, out: Codes) -> None:
             counts[kind] = 0
 
 
-def greatest_in_row(rows: Rows, values: Doubles) -> Doubles:
-    """By entry, the greatest value in its row."""
-    filled = rows.lengths > 0
-    return np.repeat(np.maximum.reduceat(values, rows.starts[:-1][filled]), rows.lengths[filled])
+@kernel
+def temper(
+    rows: Rows, ages: Doubles, first_ages: Doubles, crowds: Codes, least: float, settling: float, amounts: Doubles
+) -> None:
+    """Multiply each amount by (least + since / (since + settling)) / √crowd, `since` being from its row's first age."""
+    for index in range(len(rows.starts) - 1):
+        own, crowd, result, oldest = span(rows, ages, index), span(rows, crowds, index), span(rows, amounts, index), 0.0
+        for age in span(rows, first_ages, index):
+            oldest = max(oldest, age)
+        for entry in range(len(own)):
+            since = oldest - own[entry]
+            result[entry] *= (least + since / (since + settling)) / np.sqrt(np.float64(crowd[entry]))
 
 
 def row_maxima(rows: Rows, by_column: Indices) -> Indices:

@@ -13,7 +13,7 @@ Codes = NDArray[np.uint32]  # unsigned, so that Numba adds no check for a negati
 Doubles = NDArray[np.float64]
 Singles = NDArray[np.float32]
 Flags = NDArray[np.bool_]
-Values = TypeVar("Values", Codes, Singles)
+Values = TypeVar("Values", Codes, Singles, Indices, Doubles)
 
 
 class Rows(NamedTuple):
@@ -86,6 +86,12 @@ def take(rows: Rows, chosen: Indices) -> Rows:
     return Rows(starts, take_values(rows, rows.columns, chosen, starts[-1]))
 
 
+def some_rows(rows: Rows, first: int, last: int) -> tuple[Rows, slice]:
+    """A view of adjacent rows, and where their entries are."""
+    entries = slice(rows.starts[first], rows.starts[last])
+    return Rows(rows.starts[first : last + 1] - entries.start, rows.columns[entries]), entries
+
+
 def one_row(rows: Rows, index: int) -> tuple[Rows, slice]:
     """A view of one row, and where its entries are."""
     start, end = rows.starts[index : index + 2].tolist()
@@ -103,18 +109,18 @@ def _lengths_of(rows: Rows, chosen: Indices) -> Indices:
 
 
 def take_values(rows: Rows, values: Values, chosen: Indices, count: int) -> Values:
-    """The `count` values of the chosen rows' entries. Each value has 32 bits."""
-    out = np.empty(count, np.uint32)
-    _copy_rows(rows, values.view(np.uint32), chosen, out)
-    return cast(Values, out.view(values.dtype))
+    """The `count` values of the chosen rows' entries. They are copied as words, so one kernel serves every type."""
+    words, out = values.itemsize // 4, np.empty(count, values.dtype)
+    _copy_rows(rows.starts, words, values.view(np.uint32), chosen, out.view(np.uint32))
+    return cast(Values, out)
 
 
 @kernel
-def _copy_rows(rows: Rows, values: Codes, chosen: Indices, out: Codes) -> None:
+def _copy_rows(starts: Indices, words: int, values: Codes, chosen: Indices, out: Codes) -> None:
     start = 0
     for index in chosen:
         if index >= 0:
-            source, target = span(rows, values, index), out[start:]
+            source, target = values[words * starts[index] : words * starts[index + 1]], out[start:]
             for entry in range(len(source)):
                 target[entry] = source[entry]
             start += len(source)

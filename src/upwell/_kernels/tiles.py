@@ -22,6 +22,7 @@ LANES = 8
 STRIPS = 32
 
 _QUERIES_AHEAD = 4
+_LINES_A_QUERY = 20  # about how many of a strip's lines a query reads
 _LINES_AHEAD = np.uint64(32)
 _POOL_LINES = 1 << 20
 _ROUNDING = np.float32(2**-22)  # more than one step of a single-precision sum can lose
@@ -157,8 +158,7 @@ def _sum_strip(network: Network, items: Codes, target: lines.Line, strip: int, t
         addend = lines.keep(lines.scale(factors, network.user_weights[user]), lanes[user])
         lanes[user] = 0
         if dense:
-            for item in row(sources, user):
-                lines.store(pool, start + item, lines.add(lines.load(pool, start + item), addend))
+            _add_to_lines(pool, start, row(sources, user), addend)
         else:
             for item in row(sources, user):
                 old = slots[item]
@@ -169,6 +169,25 @@ def _sum_strip(network: Network, items: Codes, target: lines.Line, strip: int, t
                 lines.prefetch(pool, free + _LINES_AHEAD)
                 lines.store(pool, line, lines.add(lines.load(pool, old), addend))
     tile.ends[strip + 1] = free
+
+
+@helper
+def _add_to_lines(pool: Doubles, start: Any, rows: Codes, addend: lines.Line) -> None:
+    """Four at a time, with the loads first, since the CPU cannot know that the rows differ."""
+    for four in range(len(rows) >> 2):
+        a, b, c, d = (
+            start + rows[4 * four],
+            start + rows[4 * four + 1],
+            start + rows[4 * four + 2],
+            start + rows[4 * four + 3],
+        )
+        old = lines.load(pool, a), lines.load(pool, b), lines.load(pool, c), lines.load(pool, d)
+        lines.store(pool, a, lines.add(old[0], addend))
+        lines.store(pool, b, lines.add(old[1], addend))
+        lines.store(pool, c, lines.add(old[2], addend))
+        lines.store(pool, d, lines.add(old[3], addend))
+    for item in rows[len(rows) & ~3 :]:
+        lines.store(pool, start + item, lines.add(lines.load(pool, start + item), addend))
 
 
 @helper
@@ -187,7 +206,7 @@ def _promising_strips(tile: Tile, items: Codes, weights: Singles, lean: float, f
 
 
 @helper
-def strip_scores(tile: Tile, items: Codes, weights: Singles) -> Any:
+def _strip_scores(tile: Tile, items: Codes, weights: Singles) -> Any:
     """Σ weights[j] · strip[items[j]] for the strip in hand, in two sums that do not wait for each other."""
     pool, slots = tile.pool, tile.slots
     even = odd = lines.zeros(pool)
@@ -200,23 +219,24 @@ def strip_scores(tile: Tile, items: Codes, weights: Singles) -> Any:
 
 
 @helper
-def take_strip(tile: Tile, strip: int) -> None:
+def _take_strip(tile: Tile, strip: int, fetch: bool) -> None:
     for line in range(np.uint64(tile.ends[strip]), np.uint64(tile.ends[strip + 1])):
         tile.slots[tile.owners[line]] = line
-        lines.prefetch(tile.pool, line)
+        if fetch:
+            lines.prefetch(tile.pool, line)
 
 
 @helper
-def drop_strip(tile: Tile, strip: int) -> None:
+def _drop_strip(tile: Tile, strip: int) -> None:
     for item in tile.owners[tile.ends[strip] : tile.ends[strip + 1]]:
         tile.slots[item] = 0
 
 
 @kernel
-def scan(tile: Tile, items: Codes, queries: Queries, short: Shortlist, best: Best) -> None:
-    """Offer the tile's items to as many of the first queries as the shortlist was made for."""
+def scan(tile: Tile, items: Codes, queries: Queries, first: int, last: int, short: Shortlist, best: Best) -> None:
+    """Offer the tile's items to the queries from `first` up to `last`."""
     profile, listed = queries.profile, 0
-    for query in range(len(short.queries) - 1):
+    for query in range(first, last):
         weights = span(profile, queries.weights, query)
         passed = _promising_strips(tile, row(profile, query), weights, lean_of(queries, query), best.floors[query])
         short.queries[listed], short.strips[listed] = query, passed
@@ -226,12 +246,14 @@ def scan(tile: Tile, items: Codes, queries: Queries, short: Shortlist, best: Bes
         for place in range(listed):
             short.chosen[chosen] = short.queries[place]
             chosen += short.strips[place] >> strip & 1
-        take_strip(tile, strip)
+        if not chosen:
+            continue
+        _take_strip(tile, strip, chosen * _LINES_A_QUERY > tile.ends[strip + 1] - tile.ends[strip])
         for place in range(chosen):
             query, coming = short.chosen[place], short.chosen[min(place + _QUERIES_AHEAD, chosen - 1)]
             _prefetch_row(profile, profile.columns, coming)
             _prefetch_row(profile, queries.weights, coming)
-            scores = strip_scores(tile, row(profile, query), span(profile, queries.weights, query))
+            scores = _strip_scores(tile, row(profile, query), span(profile, queries.weights, query))
             scores = lines.add(scores, lines.scale(lines.load(tile.bias, strip), lean_of(queries, query)))
             lanes = lines.above(scores, best.floors[query])
             lines.store(short.scores, 0, scores)
@@ -239,4 +261,4 @@ def scan(tile: Tile, items: Codes, queries: Queries, short: Shortlist, best: Bes
                 lane = trailing_zeros(lanes)
                 lanes &= lanes - 1
                 offer(best, queries.barred, query, items[strip * LANES + lane], short.scores[0, lane])
-        drop_strip(tile, strip)
+        _drop_strip(tile, strip)

@@ -1,4 +1,4 @@
-"""Joins diffusion's lists with what a trend and settled scores add to them.
+"""Weighs histories against a trend, and joins diffusion's lists with what the trend and settled scores add to them.
 
 An item's score is its settled score if it has one, and otherwise the greater of diffusion's and `least` · bias.
 """
@@ -7,7 +7,43 @@ import numpy as np
 
 from upwell._kernels.best import Best, Queries, Ranked, offer
 from upwell._kernels.jit import helper, kernel
-from upwell._kernels.sparse import Doubles, Flags, Indices, row, span
+from upwell._kernels.sparse import Doubles, Flags, Indices, Rows, Singles, row, span
+
+
+def histories(profile: Rows, weights: Doubles) -> tuple[Doubles, Doubles]:
+    """Each row's total weight, and how many equal links that is worth."""
+    _histories(profile, weights, totals := np.empty(profile.height), links := np.empty(profile.height))
+    return totals, links
+
+
+@kernel
+def _histories(profile: Rows, weights: Doubles, totals: Doubles, links: Doubles) -> None:
+    for query in range(len(totals)):
+        total = squares = 0.0
+        for weight in span(profile, weights, query):
+            total, squares = total + weight, squares + weight**2
+        totals[query], links[query] = total, total**2 / max(squares, 1e-300)
+
+
+def trusted(profile: Rows, weights: Doubles, handed_on: Doubles, trust: Doubles) -> tuple[Singles, Doubles]:
+    """The weights, scaled so that each row hands on as much as it is trusted, and what that leaves of one."""
+    sent, lean = np.empty(len(weights), np.float32), np.empty(len(trust))
+    _trusted(profile, weights, handed_on, trust, sent, lean)
+    return sent, lean
+
+
+@kernel
+def _trusted(profile: Rows, weights: Doubles, handed_on: Doubles, trust: Doubles, sent: Singles, lean: Doubles) -> None:
+    for query in range(len(trust)):
+        items, own, out = row(profile, query), span(profile, weights, query), span(profile, sent, query)
+        before = after = 0.0
+        for entry in range(len(items)):
+            before += own[entry] * handed_on[items[entry]]
+        scale = trust[query] / max(before, 1e-300)
+        for entry in range(len(items)):
+            out[entry] = min(max(own[entry] * scale, 1e-30), 1e30)
+            after += out[entry] * handed_on[items[entry]]
+        lean[query] = 1 - after
 
 
 @kernel

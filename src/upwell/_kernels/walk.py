@@ -6,8 +6,10 @@ Its cost follows the links that it reaches, not the size of the catalogue.
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
-from upwell._kernels.best import Best, Queries, lean_of, offer
+from upwell._kernels import lines
+from upwell._kernels.best import JUST_BELOW, Best, Queries, lean_of, offer
 from upwell._kernels.jit import helper, kernel
 from upwell._kernels.sparse import Codes, Doubles, Flags, Rows, Singles, row, span, take
 
@@ -46,11 +48,13 @@ class Scratch(NamedTuple):
     item_sums: Doubles
     users: Codes
     items: Codes
+    scores: Singles  # a table, whose lines run on beside `items`
 
 
 def new_scratch(network: Network) -> Scratch:
     users, items = network.by_user.height, network.by_item.height
-    return Scratch(np.zeros(users), np.zeros(items), np.empty(users + 1, np.uint32), np.empty(items + 1, np.uint32))
+    lists, scores = (np.empty(size + 1, np.uint32) for size in (users, items)), lines.table(items // 16 + 2, np.float32)
+    return Scratch(np.zeros(users), np.zeros(items), next(lists), next(lists), scores)
 
 
 def column(network: Network, item: int) -> Doubles:
@@ -63,44 +67,67 @@ def column(network: Network, item: int) -> Doubles:
     return np.bincount(reached.columns, amounts, len(network.source)) * network.source
 
 
-@kernel
-def spread(network: Network, profile: Codes, weights: Singles, scratch: Scratch) -> int:
+@helper
+def spread(network: Network, profile: Codes, weights: Singles, scratch: Scratch, always_list: np.bool_) -> Any:
     """Add profile · W to the item sums. Returns how many items it listed, or -1 if it reached too many to list."""
-    user_sums, item_sums, users, items = scratch
-    reached = 0
+    user_sums, item_sums, users, items, _ = scratch
+    reached = listed = np.uint64(0)
     for entry in range(len(profile)):
         weight = weights[entry] * network.source[profile[entry]]
         for user in row(network.sources_by_item, profile[entry]):
-            users[reached] = user
-            reached += user_sums[user] == 0
-            user_sums[user] += weight
+            old = user_sums[user]
+            users[reached], user_sums[user] = user, old + weight
+            reached += np.uint64(old == 0)
     links = 0
     for user in users[:reached]:
         links += len(row(network.by_user, user))
-    weighted = len(network.strengths_by_user) > 0
-    listing, listed = weighted or 2 * links < len(item_sums), 0
+    listing = always_list or 2 * links < len(item_sums)
     for user in users[:reached]:
-        amount = user_sums[user] * network.user_weights[user]
+        amount, own = user_sums[user] * network.user_weights[user], row(network.by_user, user)
         user_sums[user] = 0
-        if listing:
-            own, strengths = row(network.by_user, user), span(network.by_user, network.strengths_by_user, user)
+        if len(network.strengths_by_user):
+            strengths = span(network.by_user, network.strengths_by_user, user)
             for entry in range(len(own)):
-                items[listed] = own[entry]
-                listed += item_sums[own[entry]] == 0
-                item_sums[own[entry]] += amount * strengths[entry] if weighted else amount
+                item = own[entry]
+                old = item_sums[item]
+                items[listed], item_sums[item] = item, old + amount * strengths[entry]
+                listed += np.uint64(old == 0)
+        elif listing:
+            for item in own:
+                old = item_sums[item]
+                items[listed], item_sums[item] = item, old + amount
+                listed += np.uint64(old == 0)
         else:
-            for item in row(network.by_user, user):
+            for item in own:
                 item_sums[item] += amount
-    return listed if listing else -1
+    return np.int64(listed) if listing or len(network.strengths_by_user) else -1
+
+
+@kernel
+def multiply(network: Network, sources: Codes, unit: Singles, scratch: Scratch, rows: Rows, values: Doubles) -> None:
+    """Write these rows of W, with their entries in no order."""
+    end = 0
+    for place in range(len(sources)):
+        for item in scratch.items[: spread(network, sources[place : place + 1], unit, scratch, np.True_)]:
+            rows.columns[end], values[end] = item, scratch.item_sums[item]
+            scratch.item_sums[item] = 0
+            end += 1
+        rows.starts[place + 1] = end
+
+
+def multiplied(network: Network, most_entries: int) -> Network:
+    """For the walk alone: the same W in long rows, which a CPU follows faster than many users' short ones."""
+    size = network.by_item.height
+    rows, values = Rows(np.zeros(size + 1, np.int64), np.empty(most_entries, np.uint32)), np.empty(most_entries)
+    own, ones = Rows(np.arange(size + 1), np.arange(size, dtype=np.uint32)), np.ones(size)
+    multiply(network, own.columns, np.ones(1, np.float32), new_scratch(network), rows, values)
+    end = rows.starts[-1]
+    return Network(Rows(rows.starts, rows.columns[:end]), own, own, own, ones, ones, values[:end], values[:0])
 
 
 @helper
-def collect(item_sums: Doubles, targets: Targets, item: Any, queries: Queries, query: int, best: Best) -> None:
-    total, lean = item_sums[item], lean_of(queries, query)
-    score = total * targets.scale[item] + (lean * targets.bias[item] if lean else 0.0)
-    item_sums[item] = 0
-    if score > best.floors[query] and total > 0:
-        offer(best, queries.barred, query, item, score)
+def score_of(total: float, targets: Targets, item: Any, lean: float) -> float:
+    return float(total * targets.scale[item] + (lean * targets.bias[item] if lean else 0.0))
 
 
 @kernel
@@ -108,15 +135,38 @@ def walk(
     network: Network, targets: Targets, queries: Queries, first: int, last: int, scratch: Scratch, best: Best
 ) -> None:
     """Fill the heaps of the queries from `first` up to `last`. Only the items that one reaches are offered."""
+    _, sums, _, items, scores = scratch
     for query in range(first, last):
-        profile = row(queries.profile, query)
-        listed = spread(network, profile, span(queries.profile, queries.weights, query), scratch)
-        if not queries.repeats:
-            for item in profile:
-                scratch.item_sums[item] = 0
-        if listed >= 0:
-            for item in scratch.items[:listed]:
-                collect(scratch.item_sums, targets, item, queries, query, best)
-        else:
-            for item in range(len(targets.scale)):
-                collect(scratch.item_sums, targets, np.uint32(item), queries, query, best)
+        profile, lean = row(queries.profile, query), lean_of(queries, query)
+        listed = spread(network, profile, span(queries.profile, queries.weights, query), scratch, np.False_)
+        for item in row(queries.barred, query):
+            sums[item] = 0
+        for item in profile[: 0 if queries.repeats else len(profile)]:
+            sums[item] = 0
+        count = np.uint64(len(sums) if listed < 0 else listed)
+        for place in range(count):
+            item = np.uint32(place) if listed < 0 else items[place]
+            total, sums[item] = sums[item], 0
+            scores[0, place] = score_of(total, targets, item, lean) if total > 0 else 0
+        for place in range(count, count + np.uint64(16)):
+            scores[0, place] = 0
+        floor = _first_floor(scores, (np.int64(count) + 15) >> 4, best.heaps.shape[1] - 1)
+        for line in range((np.int64(count) + 15) >> 4):
+            lanes = lines.above(lines.load(scores, line), max(floor, best.floors[query]))
+            while lanes:
+                place = 16 * line + trailing_zeros(lanes)
+                lanes &= lanes - 1
+                offer(best, queries.barred, query, place if listed < 0 else np.int64(items[place]), scores[0, place])
+
+
+@helper
+def _first_floor(scores: Singles, count: Any, k: int) -> Any:
+    """Just under the k-th greatest of the lanes' maxima, which the k-th best score reaches. It spares most offers."""
+    most, floor = lines.zeros(scores), np.float32(0)
+    for line in range(count):
+        most = lines.greater(most, lines.load(scores, line))
+    lines.store(scores, count, most)
+    for value in scores[count]:
+        below = value * JUST_BELOW
+        floor = max(floor, below) if lines.bit_count(lines.above(most, below)) >= k else floor
+    return floor

@@ -96,9 +96,12 @@ class Events(Divisible):
         return self._census[1]
 
     @cached_property
+    def _written(self) -> Histogram:
+        return timeline_of(None) if self.time is None else self.total(lambda part: timeline_of(part.time))
+
+    @cached_property
     def _timeline(self) -> Histogram:
-        timeline = timeline_of(None) if self.time is None else self.total(lambda part: timeline_of(part.time))
-        return timeline if self.rules.cascades or self.vetted else without_strays(timeline)
+        return self._written if self.rules.cascades or self.vetted else without_strays(self._written)
 
     @cached_property
     def period(self) -> tuple[int, int] | None:
@@ -116,8 +119,10 @@ class Events(Divisible):
     def clock_of(self, part: "Events") -> Times | None:
         if part.time is None or self.period is None:
             return None
-        strays = (part.time < self.period[0]) | (part.time > self.period[1])
-        return np.where(strays, NO_TIME, part.time) if strays.any() else part.time
+        first, last = self.period
+        if first <= part.time.min(initial=first) and part.time.max(initial=last) <= last:
+            return part.time
+        return np.where((part.time < first) | (part.time > last), NO_TIME, part.time)
 
     @cached_property
     def is_timed(self) -> bool:
@@ -240,7 +245,9 @@ class Events(Divisible):
         """This log and more events, under this log's rules. Events without times come just after its last."""
         if later.time is None and self.period:
             later = replace(later, time=np.full(len(later), self.period[1] + 1))
-        return replace(joined([self, later]), rules=self.settled_rules)
+        events = replace(joined([self, later]), rules=self.settled_rules)
+        vars(events)["_written"] = self._written + later._written  # spares it a sort of all times
+        return events
 
     def to_table(self) -> Table:
         """The events as `user_id`, `item_id`, and whichever of `time`, `rating`, `quantity` and `weight` they have."""

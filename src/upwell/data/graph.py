@@ -1,16 +1,18 @@
 """The links of a log at one moment. Every rule here but the cap on strengths looks at one user's events only."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from typing import Any, NamedTuple
+from functools import cached_property, partial, reduce
+from itertools import pairwise
+from operator import itemgetter
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import polars as pl
 from numpy.typing import DTypeLike, NDArray
 
 from upwell._kernels.best import Queries
-from upwell._kernels.pairs import earliest, pairs_of, visit
+from upwell._kernels.pairs import earliest, last_ratings, pairs_of, visit
 from upwell._kernels.sparse import (
     Doubles,
     Flags,
@@ -18,21 +20,23 @@ from upwell._kernels.sparse import (
     Rows,
     Singles,
     empty_rows,
-    entries_of,
+    some_rows,
     stacked,
     subset,
     take,
+    take_values,
     transpose,
     union,
 )
 from upwell.data.events import Events
 from upwell.data.histogram import Histogram
 from upwell.data.ids import Ids, merged
-from upwell.data.parts import Divisible
+from upwell.data.parts import Divisible, Result, added
 from upwell.data.times import NO_TIME, Times
 
 _CANCELLED = 1e-9  # what rounding may leave of amounts such as 0.1 + 0.2 - 0.3
 _STRONGEST = 4  # times the median
+_SLICE, _SLICE_AN_ITEM = 2_000_000, 8  # links
 
 
 class Visits(NamedTuple):
@@ -51,6 +55,8 @@ class Received(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Graph(Divisible):
     """Each pair of a user and an item that the log has is in one of `links`, `returned` and `barred`."""
+
+    PAIRS: ClassVar = ("links", "returned", "barred")
 
     n_items: int
     links: Rows
@@ -115,22 +121,41 @@ class Graph(Divisible):
 
     def of_users(self, users: Indices) -> "Graph":
         """Only these users, in this order."""
-        entries = entries_of(self.links, users)
+        links, returned, barred = (take(getattr(self, name), users) for name in self.PAIRS)
+        return self._with(
+            (links, returned, barred), lambda values: take_values(self.links, values, users, len(links.columns)), users
+        )
 
-        def some(values: Any, chosen: Indices = entries) -> Any:
-            return None if values is None else values[chosen]
+    def slices(self) -> Iterator["Graph"]:
+        """Views of a few million links each, so that what is worked out by link takes little memory."""
+        size = max(_SLICE, _SLICE_AN_ITEM * self.n_items)
+        if len(self.links.columns) <= size:
+            yield self
+            return
+        edges = np.flatnonzero(np.diff(self.links.starts[:-1] // size, prepend=-1)).tolist()
+        for first, last in pairwise([*edges, self.links.height]):
+            pairs, entries = zip(*(some_rows(getattr(self, name), first, last) for name in self.PAIRS), strict=True)
+            yield self._with(pairs, itemgetter(entries[0]), np.arange(first, last))
+
+    def _with(self, pairs: Sequence[Rows], of_links: Callable[[Any], Any], users: Indices) -> "Graph":
+        def some(values: Any) -> Any:
+            return None if values is None else of_links(values)
 
         return Graph(
             self.n_items,
-            take(self.links, users),
-            take(self.returned, users),
-            take(self.barred, users),
+            pairs[0],
+            pairs[1],
+            pairs[2],
             some(self.times),
             some(self.strengths),
-            some(self.own_items, users),
+            None if self.own_items is None else self.own_items[users],
             self.repeated and Visits(*map(some, self.repeated)),
             None if self.users is None else Ids(self.users.at(users)),
+            self.received,
         )
+
+    def total(self, measure: Callable[["Graph"], Result]) -> Result:
+        return super().total(lambda part: reduce(added, map(measure, part.slices())))
 
     def sent(self) -> Received:
         """In a network, the links whose sender is an item too. Undivided, these are all that anyone receives."""
@@ -150,7 +175,7 @@ class Graph(Divisible):
 
     @staticmethod
     def of(events: Events) -> "Graph":
-        graph = events.each(partial(_graph_of, log=events), keep=True)
+        graph = events.each(partial(graph_of, log=events), keep=True)
         if graph.parts is not None and events.rules.network:
             graph = replace(graph, parts=graph.parts.connected(events.items.lots))
         if events.weight is None or not (weights := graph.total(lambda part: Histogram.of_amounts(part.weights))).size:
@@ -160,28 +185,31 @@ class Graph(Divisible):
         return graph.each(lambda part: replace(part, strengths=part.weights.clip(max=most)))
 
     @staticmethod
-    def joined(parts: Sequence["Graph"]) -> "Graph":
-        """The users of several parts, in the order of their ids."""
-        if len(parts) == 1:
-            return parts[0]
+    def stacked(parts: Sequence["Graph"]) -> "Graph":
+        """The users of each part after those of the last, without their ids."""
 
         def chained(values: Sequence[Any]) -> Any:
             return None if values[0] is None else np.concatenate(values)
 
-        graph = Graph(
-            parts[0].n_items,
-            stacked([part.links for part in parts]),
-            stacked([part.returned for part in parts]),
-            stacked([part.barred for part in parts]),
-            *(chained([getattr(part, name) for part in parts]) for name in ("times", "strengths", "own_items")),
+        links, returned, barred = (stacked([getattr(part, name) for part in parts]) for name in Graph.PAIRS)
+        times, strengths, own = (
+            chained([getattr(part, name) for part in parts]) for name in ("times", "strengths", "own_items")
         )
-        graph = replace(graph, repeated=Visits(*map(chained, zip(*(part.visits for part in parts), strict=True))))
+        visits = zip(*(part.visits for part in parts), strict=True) if any(part.repeated for part in parts) else None
+        repeated = None if visits is None else Visits(*map(chained, visits))
+        return Graph(parts[0].n_items, links, returned, barred, times, strengths, own, repeated)
+
+    @staticmethod
+    def joined(parts: Sequence["Graph"]) -> "Graph":
+        """The users of several parts, in the order of their ids."""
+        if len(parts) == 1:
+            return parts[0]
         names = [part.users for part in parts if part.users is not None]
         _, codes = merged([(ids, np.arange(len(ids), dtype=np.int32)) for ids in names])
-        return graph.of_users(np.argsort(codes))
+        return Graph.stacked(parts).of_users(np.argsort(codes))
 
 
-def _graph_of(part: Events, log: Events) -> Graph:
+def graph_of(part: Events, log: Events) -> Graph:
     """`log` is the whole, which decides the scale of ratings and which times are strays."""
     pairs, clock = _Pairs(part), log.clock_of(part)
     pattern, clock = pairs.pattern, None if clock is None else clock.take(pairs.order)
@@ -238,14 +266,12 @@ class _Pairs:
         return times
 
     def latest(self, ratings: Doubles, clock: Times | None) -> Doubles:
-        """The last rating, or NaN if there is none. Of those given at one moment, the lowest."""
         ratings = ratings.take(self.order)
-        if not self.single and clock is not None:
-            times = np.where(np.isnan(ratings), NO_TIME, clock)
-            ratings = np.where(
-                times == np.repeat(self._reduced(np.maximum, times), np.diff(self.starts)), ratings, np.nan
-            )
-        return self._reduced(np.fmin, ratings)
+        if self.single:
+            return ratings
+        times = np.zeros(len(ratings), np.int64) if clock is None else clock
+        last_ratings(ratings, times, self.starts, latest := np.empty(len(self.starts) - 1))
+        return latest
 
     def visits(self, clock: Times | None, first: Times | None, favourable: Flags, kept: Flags | slice) -> Visits:
         times = np.arange(len(self.order)) if clock is None else clock  # without times, each event is a visit
@@ -256,4 +282,4 @@ class _Pairs:
             times = table.sort(pl.all())["time"].to_numpy(writable=True)
         if first is not None and (unknown := latest == NO_TIME).any():
             latest[unknown] = first[unknown]
-        return Visits(counts[kept].clip(1), None if clock is None else latest[kept])
+        return Visits(np.maximum(counts, 1, out=counts)[kept], None if clock is None else latest[kept])

@@ -5,12 +5,13 @@ import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from upwell._kernels.pairs import look_up, mark
 from upwell.data.frames import series_of
 from upwell.data.sheet import Cells, castable_to_text, text_of
 from upwell.errors import InputError, quoted
@@ -18,7 +19,7 @@ from upwell.errors import InputError, quoted
 IdCodes = NDArray[np.int32]
 
 NO_ID = -1
-_MANY = 2_000
+_FEW, _MANY, _STREAMED = 100, 2_000, 200_000
 WHOLE = r"^-?[0-9]+(\.0)?$"
 _GOLDEN = 0x9E3779B97F4A7C15
 _EXACT_BITS = {pl.Float64: 53, pl.Float32: 24}
@@ -68,7 +69,7 @@ class Ids:
         return index.get(stem, NO_ID) if stem.lstrip("-").isdecimal() else NO_ID
 
     def at(self, indices: NDArray[np.integer]) -> pl.Series:
-        return picked(self.values, indices)
+        return self.values.slice(int(indices[0]), 1) if len(indices) == 1 else picked(self.values, indices)
 
     def compacted(self, codes: IdCodes) -> tuple["Ids", IdCodes]:
         """Only the ids that `codes` use, and the codes for those."""
@@ -77,7 +78,7 @@ class Ids:
 
     def used(self, codes: IdCodes) -> NDArray[np.bool_]:
         used = np.zeros(len(self) + 1, np.bool_)
-        used[codes.astype(np.intp)] = True
+        mark(codes, used)
         return used[:-1]
 
     def only(self, kept: NDArray[np.bool_]) -> tuple["Ids", IdCodes]:
@@ -110,7 +111,12 @@ def id_key(value: object) -> str:
 
 def picked(values: pl.Series, indices: NDArray[Any]) -> pl.Series:
     """As `gather`, at a fraction of its cost."""
-    return values[pl.Series(indices.astype(np.uint32, copy=False))]
+    return values[column_of("", indices.astype(np.uint32, copy=False), pl.UInt32)]
+
+
+def column_of(name: str, values: NDArray[Any], kind: type[pl.DataType]) -> pl.Series:
+    """Polars takes a short list faster than a short array."""
+    return pl.Series(name, values.tolist(), kind) if len(values) < _FEW else pl.Series(name, values)
 
 
 def with_item_ids(table: pl.DataFrame, items: Ids) -> pl.DataFrame:
@@ -135,13 +141,21 @@ def merged(parts: Sequence[tuple[Ids, IdCodes]]) -> tuple[Ids, IdCodes]:
     """Several encoded columns, end to end, under one set of ids."""
     if len(parts) == 1:
         return parts[0]
+    (known, codes), (later, more) = parts[0], parts[-1]
+    if len(parts) == 2 and len(later) < min(_MANY, len(known)):  # an update, which may bring no new id
+        places = known.find(later.values).astype(np.int32)
+        if NO_ID not in places and known.at(places).equals(later.values):
+            return known, np.concatenate([codes, mapped(more, places)])
     ids, mapping = encode(pl.concat(alike([ids.values for ids, _ in parts])))
     mappings = np.split(mapping, np.cumsum([len(ids) for ids, _ in parts[:-1]]))
     return ids, np.concatenate([mapped(codes, part) for (_, codes), part in zip(parts, mappings, strict=True)])
 
 
 def mapped(codes: IdCodes, mapping: IdCodes) -> IdCodes:
-    return np.append(mapping, np.int32(NO_ID)).take(codes)
+    if len(mapping) < len(codes) and np.array_equal(mapping, np.arange(len(mapping))):
+        return codes
+    look_up(codes, np.append(mapping, np.int32(NO_ID)), found := np.empty(len(codes), np.int32))
+    return found
 
 
 def ids_in(cells: Cells) -> tuple[Ids, IdCodes]:
@@ -175,14 +189,28 @@ def encode(values: pl.Series, trim: bool = False, mend: bool = False) -> tuple[I
 
     `mend` drops the ".0" that pandas writes after whole numbers in a column with gaps.
     """
-    table = values.to_frame("given").lazy().unique().drop_nulls().collect(engine="streaming")
+    if (counted := _by_counting(values)) is not None:
+        return counted
+    engine: Literal["streaming", "in-memory"] = "streaming" if len(values) > _STREAMED else "in-memory"
+    table = values.to_frame("given").lazy().unique().drop_nulls().collect(engine=engine)
     is_text = values.dtype == pl.String
     table = _sorted_text(table, trim, mend) if is_text else table.sort("given").with_columns(id="given")
     table = table.with_columns(code=pl.col("id").rle_id().cast(pl.Int32))
     rows = values.to_frame("given").lazy().join(table.lazy(), "given", how="left", maintain_order="left")
-    codes = rows.select(pl.col("code").fill_null(NO_ID)).collect(engine="streaming").to_series()
+    codes = rows.select(pl.col("code").fill_null(NO_ID)).collect(engine=engine).to_series()
     distinct = table["id"].filter(table["code"].is_first_distinct())
     return Ids(distinct.rechunk()), codes.to_numpy(writable=True)
+
+
+def _by_counting(values: pl.Series) -> tuple[Ids, IdCodes] | None:
+    """Whole numbers that lie close together need no hash table."""
+    least, most = (values.min(), values.max()) if values.dtype.is_integer() else (None, None)
+    if not (isinstance(least, int) and isinstance(most, int) and 0 <= least <= most < min(8 * len(values), 2**31)):
+        return None
+    codes = values.cast(pl.Int32).fill_null(NO_ID).to_numpy(writable=True)
+    mark(codes, used := np.zeros(most + 2, np.bool_))
+    ids = Ids(pl.Series("id", np.flatnonzero(used[:-1])).cast(values.dtype))
+    return ids, mapped(codes, used[:-1].cumsum(dtype=np.int32) - np.int32(1))
 
 
 def _sorted_text(table: pl.DataFrame, trim: bool, mend: bool) -> pl.DataFrame:

@@ -42,5 +42,5 @@ class Backbone(Method):
     name = "backbone"
     share: float = Field(default=0.01, ge=0, le=0.9, description="the share of the links to remove")
 
-    def scorer(self, graph: Graph, demand: Demand, threads: int) -> Scorer:
-        return _BackboneScorer(graph, self.share)
+    def scorer(self, demand: Demand, threads: int) -> Scorer:
+        return _BackboneScorer(demand.graph, self.share)

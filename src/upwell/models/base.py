@@ -70,7 +70,7 @@ class Method(Named):
     """Whether it sees the links only through `Graph.total` and diffusion, and so runs on a divided log."""
 
     @abstractmethod
-    def scorer(self, graph: Graph, demand: Demand, threads: int) -> Scorer: ...
+    def scorer(self, demand: Demand, threads: int) -> Scorer: ...
 
     @property
     def most_neighbours(self) -> int | None:

@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Iterable
+from functools import lru_cache
 
 import numpy as np
 import polars as pl
@@ -11,7 +12,7 @@ from upwell._kernels.best import Queries
 from upwell._kernels.sparse import Flags, Indices
 from upwell.data.files import id_list
 from upwell.data.graph import Graph
-from upwell.data.ids import NO_ID, Ids, alike, asked_ids, picked
+from upwell.data.ids import NO_ID, Ids, alike, asked_ids, column_of, picked
 from upwell.errors import InputError, UpwellWarning, counted, listed, quoted
 from upwell.models.lists import SOURCES, Lister, Lists, without_themselves
 
@@ -20,11 +21,16 @@ SomeIds = Iterable[Id] | Id | os.PathLike[str]
 """Ids in any collection, a single id, or the `Path` of a file with one on each line."""
 
 _SOURCES = pl.Series("source", SOURCES)
-_SHOWN_IDS = 5
+_SHOWN_IDS, _FEW_IDS = 5, 100
 
 
 def found(ids: Ids, asked: SomeIds) -> tuple[pl.Series, Indices]:
     """The distinct ids asked for, spelled as the log has them, and their indices."""
+    plain = [asked] if type(asked) in (str, int) else asked
+    if type(plain) is list and 0 < len(plain) < _FEW_IDS:  # the usual call, which must be quick
+        places = list(dict.fromkeys(ids.index_of(one) if type(one) in (str, int) else NO_ID for one in plain))
+        if NO_ID not in places:
+            return ids.at(indices := np.array(places)), indices
     names = asked_ids(id_list(asked) if isinstance(asked, os.PathLike) else asked)
     indices = ids.find(names)
     known = indices != NO_ID
@@ -40,7 +46,7 @@ def found(ids: Ids, asked: SomeIds) -> tuple[pl.Series, Indices]:
 
 def known_ids(ids: Ids, asked: SomeIds, noun: str) -> Indices:
     names, indices = found(ids, asked)
-    if (indices == NO_ID).any():
+    if NO_ID in indices:
         unknown = names.filter(indices == NO_ID)[0]
         raise InputError(f"The log has no {noun} {quoted(unknown)}. Its {noun}s are {listed(ids.values, _SHOWN_IDS)}")
     return indices
@@ -54,7 +60,7 @@ def one_id(ids: Ids, asked: Id, noun: str) -> int:
 
 
 def warn_unknown(names: pl.Series, indices: Indices, noun: str, outcome: str, depth: int = 3) -> None:
-    if (indices == NO_ID).any():
+    if NO_ID in indices:
         unknown = names.filter(indices == NO_ID)
         message = f"{counted(len(unknown), 'unknown ' + noun)} {outcome}: {listed(unknown, _SHOWN_IDS)}"
         warnings.warn(message, UpwellWarning, stacklevel=depth)
@@ -62,7 +68,8 @@ def warn_unknown(names: pl.Series, indices: Indices, noun: str, outcome: str, de
 
 def queries_for(lister: Lister, graph: Graph, items: Ids, names: pl.Series, users: Indices, repeats: bool) -> Queries:
     """For the users that `found` gives. In a network, an unknown user may still be an item."""
-    queries = lister.of_graph(graph, repeats, users)
+    single = len(users) == 1 and graph is lister.graph
+    queries = lister.of_user(int(users[0]), repeats) if single else lister.of_graph(graph, repeats, users)
     return queries if graph.own_items is None else without_themselves(queries, items.find(names))
 
 
@@ -80,17 +87,24 @@ def eligible_items(items: Ids, only: SomeIds | None, exclude: SomeIds | None) ->
 
 def lists_table(lists: Lists, owners: pl.Series | None, entries: pl.Series) -> pl.DataFrame:
     count, k = lists.entries.shape
-    filled = lists.entries.reshape(-1) >= 0
-    kept = slice(None) if filled.all() else filled
+    items, scores, personal = (part.reshape(-1) for part in lists)
+    everywhere = np.count_nonzero(personal) == len(personal)
     columns = [
-        picked(entries, lists.entries.reshape(-1)[kept]),
-        pl.Series("rank", np.tile(np.arange(1, k + 1), count)[kept]),
-        pl.Series("score", lists.scores.reshape(-1)[kept]),
-        picked(_SOURCES, lists.personal.reshape(-1)[kept]),
+        picked(entries, items if everywhere else items.clip(0)),
+        _ranks(k) if count == 1 else pl.Series("rank", np.tile(np.arange(1, k + 1), count)),
+        column_of("score", scores, pl.Float32),
+        _SOURCES.new_from_index(1, len(items)) if everywhere else picked(_SOURCES, personal),
     ]
     if owners is not None:
-        columns.insert(0, picked(owners, np.repeat(np.arange(count, dtype=np.uint32), k)[kept]))
-    return pl.DataFrame(columns)
+        places = None if count == 1 else np.repeat(np.arange(count, dtype=np.uint32), k)
+        columns.insert(0, owners.new_from_index(0, k) if places is None else picked(owners, places))
+    table = pl.DataFrame(columns)
+    return table if everywhere or items.min() >= 0 else table.filter(items >= 0)
+
+
+@lru_cache(maxsize=8)
+def _ranks(k: int) -> pl.Series:
+    return pl.int_range(1, k + 1, eager=True).alias("rank")
 
 
 def explanation(lister: Lister, queries: Queries, own: int, item: int, named: Flags | None = None) -> pl.DataFrame:

@@ -132,8 +132,8 @@ class DiffusionMethod(Method):
     @abstractmethod
     def exponents(self) -> Exponents: ...
 
-    def scorer(self, graph: Graph, demand: Demand, threads: int) -> Scorer:
-        return DiffusionScorer(graph, self.exponents()).pruned(self.most_neighbours, threads)
+    def scorer(self, demand: Demand, threads: int) -> Scorer:
+        return DiffusionScorer(demand.graph, self.exponents()).pruned(self.most_neighbours, threads)
 
 
 class Hybrid(DiffusionMethod):

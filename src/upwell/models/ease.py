@@ -50,10 +50,10 @@ class Ease(Method):
     name = "ease"
     lam: float = Field(default=250, ge=0.001, le=1e9, description="the L2 penalty")
 
-    def scorer(self, graph: Graph, demand: Demand, threads: int) -> Scorer:
-        _check_room(graph.n_items)
+    def scorer(self, demand: Demand, threads: int) -> Scorer:
+        _check_room(demand.graph.n_items)
         with progress.task("Fitting EASE"):
-            return _EaseScorer(graph, _weights(graph, self.lam, threads))
+            return _EaseScorer(demand.graph, _weights(demand.graph, self.lam, threads))
 
 
 def _check_room(items: int) -> None:

@@ -1,6 +1,7 @@
 """From scores to lists: who is asked, what they may not get, and the fallback. All in indices."""
 
 import copy
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from upwell._kernels.best import Queries, Ranked
 from upwell._kernels.fill import fill
 from upwell._kernels.reduce import row_totals
-from upwell._kernels.sparse import Flags, Indices, Singles, rows_from_pairs, single_entries, union
+from upwell._kernels.sparse import Flags, Indices, Rows, Singles, single_entries, union
 from upwell.arguments import checked_length, checked_novelty
 from upwell.data.graph import Graph
 from upwell.errors import InputError
@@ -16,6 +17,7 @@ from upwell.models.base import Method, Scorer
 from upwell.trends.demand import Demand
 
 MOST_ROWS = 1_000_000_000
+_MOST_WEIGHED = 20_000_000  # links, whose weights in their users' queries are kept
 SOURCES = ("fallback", "personal")  # by `Lists.personal`
 
 
@@ -59,26 +61,40 @@ class Lister:
     """A method fitted to a graph, with the rules that every list follows."""
 
     def __init__(self, demand: Demand, method: Method, threads: int) -> None:
-        self.graph, self.demand, self.scorer = demand.graph, demand, method.scorer(demand.graph, demand, threads)
+        self.graph, self.demand, self.scorer = demand.graph, demand, method.scorer(demand, threads)
+        self._everyone: Queries | None = None
+
+    def warm(self) -> None:
+        """Spend time and memory now, where that makes single queries faster. No list is made."""
+        self.scorer.hold()
+        if self.graph.n_links <= _MOST_WEIGHED:
+            self._everyone = self.of_users(None, False)
 
     def _using(self, scorer: Scorer) -> Self:
         other = copy.copy(self)
-        other.scorer = scorer
+        other.scorer, other._everyone = scorer, None
+        vars(other).pop("for_similar", None)
         return other
 
     def dialled(self, novelty: float) -> Self:
         return self._using(self.scorer.dialled(float(novelty))) if checked_novelty(novelty) else self
 
+    @cached_property
     def for_similar(self) -> Self:
         return self._using(self.scorer.for_similar)
 
     def of_basket(self, items: Indices, repeats: bool) -> Queries:
         """One query, from distinct items in ascending order."""
-        return self.scorer.of_baskets(rows_from_pairs(np.zeros_like(items), items, 1), repeats)
+        return self.scorer.of_baskets(Rows(np.array([0, len(items)]), items.astype(np.uint32)), repeats)
 
     def of_users(self, users: Indices | None, repeats: bool) -> Queries:
         """-1 is an unknown user, and None is all of them."""
         return self.of_graph(self.graph, repeats, users)
+
+    def of_user(self, user: int, repeats: bool) -> Queries:
+        if self._everyone is None or repeats or user < 0:
+            return self.of_users(np.array([user]), repeats)
+        return self._everyone.one(user)
 
     def of_graph(self, graph: Graph, repeats: bool, users: Indices | None = None) -> Queries:
         """For the users of another graph with the same items, such as one user with their newest links."""
@@ -97,10 +113,10 @@ class Lister:
     def completed(self, ranked: Ranked, queries: Queries, eligible: Flags | None) -> Lists:
         """A method's lists, with the fallback in their empty places and for those who have no links."""
         items, scores = ranked
-        if len(strangers := np.flatnonzero(queries.profile.lengths == 0)):
-            items[strangers], scores[strangers] = -1, 0
+        if np.count_nonzero(lengths := queries.profile.lengths) < len(items):
+            items[lengths == 0], scores[lengths == 0] = -1, 0
         personal = items >= 0
-        if not personal.all():
+        if np.count_nonzero(personal) < personal.size:
             fill(items, self.demand.order, eligible, queries)
         return Lists(items, scores, personal)
 

@@ -1,6 +1,8 @@
 """The fitted model that users hold. It turns ids into indices on the way in, and back on the way out."""
 
+import itertools
 import threading
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -8,12 +10,13 @@ import numpy as np
 import polars as pl
 
 from upwell._kernels.best import Queries
-from upwell._kernels.sparse import single_entries
+from upwell._kernels.sparse import Rows
 from upwell._kernels.threads import thread_count
 from upwell.data.events import Events
 from upwell.data.files import PathLike
 from upwell.data.frames import Table, handed_back
 from upwell.data.graph import Graph
+from upwell.data.growth import grown
 from upwell.data.ids import NO_ID, with_item_ids
 from upwell.data.reading import Source, read_further
 from upwell.errors import counted
@@ -31,9 +34,10 @@ from upwell.models.boundary import (
     warn_unknown,
 )
 from upwell.models.lists import Lister, Lists
-from upwell.trends.demand import Demand, Lesson
+from upwell.trends.demand import Demand
 
 _UPDATING = threading.Lock()  # so that two threads' updates both count
+_WARM_AFTER = 16  # calls for a single list, after which many more are likely
 
 
 class _Fitted(NamedTuple):
@@ -41,6 +45,7 @@ class _Fitted(NamedTuple):
 
     events: Events
     lister: Lister
+    asked: Iterator[int]  # counts the calls for a single list
 
 
 class Model:
@@ -55,14 +60,13 @@ class Model:
         """`demand` is that of the recipe's log and horizon, where it is at hand."""
         events, self.method, self._horizon, lesson, self.reason, self._chosen_at = recipe
         self.threads = thread_count(threads)
-        self._fitted = self._fit(events, lesson, demand)
-
-    def _fit(self, events: Events, lesson: Lesson | None, demand: Demand | None = None) -> _Fitted:
         events.check_for_lists()
-        if events.period and self.method.own_horizon() is None:  # from then on, updates keep it
-            self.method = self.method.with_horizon(self._horizon or events.usual_horizon)
-        horizon = self.method.own_horizon() or self._horizon or events.usual_horizon
-        return _Fitted(events, Lister(demand or Demand(Graph.of(events), horizon, lesson), self.method, self.threads))
+        self._fitted = self._fit(events, demand or Demand(Graph.of(events), recipe.ahead, lesson))
+
+    def _fit(self, events: Events, demand: Demand) -> _Fitted:
+        if events.period:  # from then on, updates keep it
+            self.method = self.method.with_horizon(demand.horizon)
+        return _Fitted(events, Lister(demand, self.method, self.threads), itertools.count(1))
 
     @property
     def events(self) -> Events:
@@ -75,11 +79,11 @@ class Model:
 
     @property
     def recipe(self) -> saving.Recipe:
-        events, lister = self._fitted
+        events, lister, _ = self._fitted
         return saving.Recipe(events, self.method, self._horizon, lister.demand.lesson, self.reason, self._chosen_at)
 
     def __repr__(self) -> str:
-        events, lister = self._fitted
+        events, lister, _ = self._fitted
         sizes = (
             counted(events.n_users, "user"),
             counted(len(events.items), "item"),
@@ -102,7 +106,7 @@ class Model:
 
         `only` and `exclude` filter the items. With `repeats`, a list may hold what its user already has.
         """
-        events, lister = fitted = self._dialled(novelty)
+        events, lister, _ = fitted = self._dialled(novelty)
         if users is None:
             names, queries = events.users.values, lister.of_users(None, repeats)
         else:
@@ -123,10 +127,10 @@ class Model:
         novelty: float = 0.0,
     ) -> Table:
         """The `k` best items for a visitor with this basket. Unknown items in it are ignored, with a warning."""
-        events, lister = fitted = self._dialled(novelty)
+        events, lister, _ = fitted = self._dialled(novelty)
         names, indices = found(events.items, items)
         warn_unknown(names, indices, "item", "will be ignored in the basket")
-        queries = lister.of_basket(np.unique(indices[indices != NO_ID]), repeats)
+        queries = lister.of_basket(np.sort(indices[indices != NO_ID]), repeats)
         return _table(
             events, self._top(fitted, queries, k, only, exclude, 1), None, events.items.values.alias("item_id")
         )
@@ -142,18 +146,18 @@ class Model:
         threads: int | None = None,
     ) -> Table:
         """For an item, several, or all of them: the items that go with it."""
-        events, lister = self._fitted
-        lister = lister.for_similar().dialled(novelty)
+        events, lister, asked = self._fitted
+        lister = lister.for_similar.dialled(novelty)
         indices = np.arange(len(events.items)) if item is None else known_ids(events.items, item, "item")
-        queries = lister.scorer.of_baskets(single_entries(indices), False)
-        lists = self._top(_Fitted(events, lister), queries, k, only, exclude, threads)
+        queries = lister.scorer.of_baskets(Rows(np.arange(len(indices) + 1), indices.astype(np.uint32)), False)
+        lists = self._top(_Fitted(events, lister, asked), queries, k, only, exclude, threads)
         return _table(
             events, lists, events.items.at(indices).alias("query_item_id"), events.items.values.alias("item_id")
         )
 
     def audience(self, item: Id, k: int = 10, *, repeats: bool = False) -> Table:
         """The `k` users who score an item highest, of those who could be offered it."""
-        events, lister = self._fitted
+        events, lister, _ = self._fitted
         index = one_id(events.items, item, "item")
         name = events.items.values[index : index + 1].alias("item_id")
         return _table(events, lister.audience(index, k, repeats), name, events.users.values.alias("user_id"))
@@ -163,7 +167,7 @@ class Model:
 
         A part that is owed to no history item has no `item_id`, and `source` names its origin, such as `trend`.
         """
-        events, lister = self._dialled(novelty)
+        events, lister, _ = self._dialled(novelty)
         index = one_id(events.users, user, "user")
         queries = lister.of_users(np.array([index]), repeats=True)
         own = NO_ID if lister.graph.own_items is None else lister.graph.own_items[index]
@@ -183,7 +187,9 @@ class Model:
         with _UPDATING:
             if len(later := self.read(source, **options)):
                 recipe = self.recipe.extended(later)
-                self._fitted = self._fit(recipe.events, recipe.lesson)
+                recipe.events.check_for_lists()
+                graph = grown(self.lister.graph, self.events, recipe.events)
+                self._fitted = self._fit(recipe.events, Demand(graph, recipe.ahead, recipe.lesson))
         return self
 
     def save(self, path: PathLike) -> None:
@@ -191,8 +197,8 @@ class Model:
         saving.save(Path(path).expanduser(), self.recipe)
 
     def _dialled(self, novelty: float) -> _Fitted:
-        events, lister = self._fitted
-        return _Fitted(events, lister.dialled(novelty))
+        events, lister, asked = self._fitted
+        return _Fitted(events, lister.dialled(novelty), asked)
 
     def _top(
         self,
@@ -203,6 +209,8 @@ class Model:
         exclude: SomeIds | None,
         threads: int | None,
     ) -> Lists:
+        if queries.profile.height == 1 and next(fitted.asked) == _WARM_AFTER:
+            self.lister.warm()
         eligible = eligible_items(fitted.events.items, only, exclude)
         return fitted.lister.top(queries, eligible, k, self.threads if threads is None else thread_count(threads))
 

@@ -45,8 +45,8 @@ class Popular(Method):
     name = "popular"
     divisible = True
 
-    def scorer(self, graph: Graph, demand: Demand, threads: int) -> Scorer:
-        return _SharedScorer(graph, graph.item_strengths, "popularity")
+    def scorer(self, demand: Demand, threads: int) -> Scorer:
+        return _SharedScorer(demand.graph, demand.graph.item_strengths, "popularity")
 
 
 class Trending(TrendMethod):
@@ -58,5 +58,5 @@ class Trending(TrendMethod):
     name = "trending"
     divisible = True
 
-    def scorer(self, graph: Graph, demand: Demand, threads: int) -> Scorer:
-        return _SharedScorer(graph, demand.recent, "trend")
+    def scorer(self, demand: Demand, threads: int) -> Scorer:
+        return _SharedScorer(demand.graph, demand.recent, "trend")

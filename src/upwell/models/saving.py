@@ -50,6 +50,11 @@ class Recipe(NamedTuple):
     reason: str | None = None  # why `auto` chose the method
     chosen_at: int = 0  # the events that the log then had
 
+    @property
+    def ahead(self) -> int:
+        """The horizon that holds: the method's, or else the user's, or else the log's."""
+        return self.method.own_horizon() or self.horizon or self.events.usual_horizon
+
     def extended(self, later: Events) -> "Recipe":
         return self.on(self.events.extended(later)) if len(later) else self
 

@@ -14,8 +14,8 @@ import numpy as np
 from pydantic import Field
 
 from upwell._kernels import trend
-from upwell._kernels.best import Queries, Ranked, new_best, ranked
-from upwell._kernels.reduce import row_sums, row_totals
+from upwell._kernels.best import Queries, Ranked, joined, new_best, ranked
+from upwell._kernels.reduce import column_sums, row_totals
 from upwell._kernels.sparse import (
     Doubles,
     Flags,
@@ -56,18 +56,21 @@ class Timely(TrendMethod):
     user: float = Field(default=1.0, ge=-1, le=2, description="the penalty on a busy user between two items")
     neighbours: int | None = NEIGHBOURS
 
-    def scorer(self, graph: Graph, demand: Demand, threads: int) -> Scorer:
-        together(threads, lambda: demand.forecast, lambda: (demand.order, graph.by_item))
-        return _TimelyScorer(self, graph, demand).pruned(self.neighbours, threads)
+    def scorer(self, demand: Demand, threads: int) -> Scorer:
+        together(threads, lambda: demand.forecast, lambda: (demand.order, demand.graph.by_item))
+        return _TimelyScorer(self, demand).pruned(self.neighbours, threads)
 
 
 class _TimelyScorer(Diffusing):
-    def __init__(self, method: Timely, graph: Graph, demand: Demand) -> None:
-        self.method, self.graph, self.demand = method, graph, demand
+    def __init__(self, method: Timely, demand: Demand) -> None:
+        self.method, self.demand = method, demand
+        self.graph = graph = demand.graph
         crossed = graph if graph.own_items is None else graph.each(circles_of, keep=True)
         paths = Paths.of(crossed, method.source, method.user)
         self.handed_on = paths.source * crossed.total(
-            lambda part: row_sums(part.by_item, paths.user_weights(part) * row_totals(part.links, part.weights))
+            lambda part: column_sums(
+                part.links, paths.user_weights(part) * row_totals(part.links, part.weights), part.n_items
+            )
         )
         linked = crossed.item_strengths[crossed.item_degrees > 0]
         self.popularity = crossed.item_strengths + _PRIOR_LINKS * (np.median(linked) if len(linked) else 1)
@@ -103,6 +106,8 @@ class _TimelyScorer(Diffusing):
         return Replies(self.demand)
 
     def of_users(self, graph: Graph, users: Indices | None, repeats: bool) -> Queries:
+        if users is None and len(slices := list(graph.slices())) > 1:
+            return joined([self.of_users(part, None, repeats) for part in slices])
         queries, (counts, latest) = graph.queries(users, repeats), graph.visits
         entries = slice(None) if users is None else entries_of(graph.links, users)
         ages = np.zeros(len(queries.weights)) if latest is None else self.demand.clock.ages(latest[entries])
@@ -122,8 +127,7 @@ class _TimelyScorer(Diffusing):
         received: Received | None = None,
     ) -> Queries:
         profile, weights = queries.profile, queries.weights / (1 + ages / self.method.memory)
-        total = row_totals(profile, weights)
-        links = total**2 / row_totals(profile, weights**2).clip(1e-300)
+        total, links = trend.histories(profile, weights)
         trust = links / ((1 + self.method.mix) * links + _DOUBT)
         settled, scores = empty_rows(profile.height), np.zeros(0)
         if queries.repeats:
@@ -132,11 +136,9 @@ class _TimelyScorer(Diffusing):
             own = np.where(total > 0, own, -1)
             settled, scores = merged(settled, scores, *self._replies.owed(own, profile, received))
             profile, weights = merged(profile, weights, single_entries(own), total[own >= 0])
-        handed_on = self.handed_on[profile.columns]
-        scale = trust / row_totals(profile, weights * handed_on).clip(1e-300)
-        sent = (weights * np.repeat(scale, profile.lengths)).clip(1e-30, 1e30).astype(np.float32)
-        lean = 1 - row_totals(profile, sent * handed_on)
-        scores = scores * self.factors[settled.columns] * (self.bias[settled.columns] > 0)
+        if len(scores):
+            scores = scores * self.factors[settled.columns] * (self.bias[settled.columns] > 0)
+        sent, lean = trend.trusted(profile, weights, self.handed_on, trust)
         return Queries(profile, sent, queries.barred, queries.repeats, lean, settled, scores.astype(np.float32))
 
     def scores(self, queries: Queries) -> Singles:
@@ -173,4 +175,4 @@ class _TimelyScorer(Diffusing):
 
 
 def _least(queries: Queries) -> Doubles:
-    return queries.lean.clip(_LEAST_PART)
+    return np.maximum(queries.lean, _LEAST_PART)

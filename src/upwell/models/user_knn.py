@@ -3,7 +3,6 @@
 import numpy as np
 
 from upwell._kernels.best import Queries
-from upwell.data.graph import Graph
 from upwell.models.base import Method, Scorer
 from upwell.models.diffusion import DiffusionScorer, Exponents, inverse_power
 from upwell.trends.demand import Demand
@@ -27,5 +26,5 @@ class UserKnn(Method):
     name = "user-knn"
     divisible = True
 
-    def scorer(self, graph: Graph, demand: Demand, threads: int) -> Scorer:
-        return _CosineScorer(graph, Exponents(target=0, source=0, user=0.5))
+    def scorer(self, demand: Demand, threads: int) -> Scorer:
+        return _CosineScorer(demand.graph, Exponents(target=0, source=0, user=0.5))

@@ -50,10 +50,9 @@ class Snapshot:
         self.item_ids = self.events.items.values.to_list()
         self.titles = titles.of(self.events.items.values).to_list() if titles else None
         self._starts, self._order = events_by_user(self.events.user, len(self.events.users))
-        self._everyone = self.lister.of_users(None, False) if self.is_small else None
         self._forecasting, self._rules = threading.Lock(), self.events.settled_rules
-        self._similar, self.last_users = self.lister.for_similar(), _last_users(self.events)
-        self.lister.scorer.hold()
+        self._similar, self.last_users = self.lister.for_similar, _last_users(self.events)
+        self.lister.warm()
         # What the first request would otherwise wait for.
         _ = self.events.users.index_of(""), self.events.items.index_of(""), self.lister.demand.order
 
@@ -133,9 +132,7 @@ class Snapshot:
     def _queries(self, person: Person, lister: Lister, repeats: bool) -> Queries:
         user, plain = self.events.users.index_of(person.name), lister is self.lister
         if not person.news and (user != NO_ID or not self.events.rules.network):
-            if self._everyone and plain and not repeats and user != NO_ID:
-                return self._everyone.one(user)
-            return lister.of_users(np.array([user]), repeats)
+            return lister.of_user(user, repeats)
         queries = person.queries.get(repeats) if plain else None
         queries = queries or lister.of_graph(Graph.of(self._events_of(person)), repeats)
         return person.queries.setdefault(repeats, queries) if plain else queries

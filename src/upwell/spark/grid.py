@@ -18,6 +18,7 @@ from upwell._kernels import matrix
 from upwell._kernels.best import Queries, Ranked
 from upwell._kernels.diffusion import Diffuser
 from upwell._kernels.matrix import Matrix
+from upwell._kernels.reduce import column_sums
 from upwell._kernels.sparse import Doubles, Flags, Indices, starts_of
 from upwell._kernels.walk import Network, Targets
 from upwell.data.graph import Graph
@@ -168,8 +169,7 @@ def _least_busy(graph: Graph, room: int) -> int:
 
 def _reach(part: Graph, busy: int) -> Doubles:
     lengths = part.links.lengths
-    reached = np.repeat(np.where(lengths < busy, lengths, 1), lengths)
-    return np.bincount(part.links.columns, reached, part.n_items).astype(np.float64)
+    return column_sums(part.links, np.where(lengths < busy, lengths, 1.0), part.n_items)
 
 
 def _distinct(reach: Doubles) -> Doubles:

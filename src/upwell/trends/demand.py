@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from upwell._kernels.reduce import alike_in_row, greatest_in_row
+from upwell._kernels.reduce import alike_in_row, temper
 from upwell._kernels.sparse import Doubles, Indices, Singles
 from upwell.data.graph import Graph
 from upwell.data.histogram import Histogram
@@ -73,12 +73,12 @@ class _Aged:
         graph, (counts, latest) = self.graph, self.graph.visits
         assert graph.times is not None
         strengths = graph.weights if self.strongest is None else graph.weights.clip(max=self.strongest)
-        oldest = greatest_in_row(graph.links, self.ages)
 
         def weighed(times: Times, ages: Doubles, amounts: Doubles | Singles) -> _Contacts:
-            crowding = alike_in_row(graph.links, ages.clip(max=_MOST_PERIODS).astype(np.uint32))
-            settled = _NEWCOMER_WEIGHT + (oldest - ages) / (oldest - ages + _SETTLING_IN)
-            return _Contacts(times, ages, amounts * settled / np.sqrt(crowding, dtype=np.float64) * (times != NO_TIME))
+            crowds = alike_in_row(graph.links, np.minimum(ages, _MOST_PERIODS).astype(np.uint32))
+            weights = np.multiply(amounts, times != NO_TIME, dtype=np.float64)
+            temper(graph.links, ages, self.ages, crowds, _NEWCOMER_WEIGHT, _SETTLING_IN, weights)
+            return _Contacts(times, ages, weights)
 
         if latest is None or not (again := counts > 1).any():
             return [weighed(graph.times, self.ages, strengths)]
@@ -88,12 +88,14 @@ class _Aged:
 
     def faded(self) -> Doubles:
         """A row of counts by item for each half-life."""
-        items = self.graph.links.columns.astype(np.intp)
-        amounts = (
-            sum(kind.weights * np.exp2(-(kind.ages / life).clip(max=200)) for kind in self.contacts)
-            for life in _HALF_LIVES
-        )
-        return np.array([np.bincount(items, faded, self.graph.n_items) for faded in amounts], np.float64)
+        counts = np.zeros((len(_HALF_LIVES), self.graph.n_items))
+        for _, ages, weights in self.contacts:
+            some = np.flatnonzero(weights) if 2 * np.count_nonzero(weights) < len(weights) else slice(None)
+            items, ages, weights = self.graph.links.columns[some].astype(np.intp), ages[some], weights[some]
+            for row, life in zip(counts, _HALF_LIVES, strict=True):
+                left = np.maximum(ages * (-1 / life), -200)
+                row += np.bincount(items, np.exp2(left, out=left) * weights, len(row))
+        return counts
 
 
 class Demand:

@@ -1,0 +1,40 @@
+"""The graph of a log that has gained a few events. Only the rows of their users are made anew."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from upwell._kernels.sparse import Rows
+from upwell.data.events import Events
+from upwell.data.graph import Graph, graph_of
+
+_MOST_TOUCHED = 0.5  # of the events, beyond which nothing is saved
+
+
+def grown(graph: Graph, before: Events, after: Events) -> Graph:
+    """`Graph.of(after)`, given that of `before`, whose events come first in it."""
+    users, items = after.users.find(before.users.values), after.items.find(before.items.values)
+    touched = np.zeros(len(after.users) + 1, np.bool_)
+    touched[after.user[len(before) :]] = True
+    touched[-1] = False  # guests
+    rows = np.flatnonzero(touched[after.user])
+    if len(rows) > _MOST_TOUCHED * len(after) or (np.diff(items) <= 0).any() or not _judged_alike(before, after):
+        return Graph.of(after)
+
+    def recoded(old: Rows) -> Rows:
+        return old if len(items) == len(after.items) else Rows(old.starts, items.astype(np.uint32)[old.columns])
+
+    links, returned, barred = (recoded(getattr(graph, name)) for name in Graph.PAIRS)
+    old = replace(graph, n_items=len(after.items), links=links, returned=returned, barred=barred)
+    places = np.arange(len(after.users)) + len(users)
+    places[users] = np.where(touched[users], places[users], np.arange(len(users)))
+    both = Graph.stacked([old, graph_of(after.select(rows), after)]).of_users(places)
+    return replace(both, users=after.users, own_items=after.own_items if after.rules.network else None)
+
+
+def _judged_alike(before: Events, after: Events) -> bool:
+    """Whether the old events keep their links: no new column, no new verdict on strays, and no cap that moves."""
+    if before.columns.keys() != after.columns.keys() or after.weight is not None:
+        return False
+    now, then = after.clock_of(before), before.clock
+    return now is then or (now is not None and then is not None and np.array_equal(now, then))
