@@ -24,12 +24,16 @@ def pairs_of(users: NDArray[np.int32], items: NDArray[np.int32], n_users: int) -
         return Pairs(rows_from_pairs(users, items, n_users), places[:-1], places)
     starts, keys = _dealt(users, items, n_users)
     firsts = np.empty(starts[-1] + 1, np.uint32)
-    _sort_short_rows(starts, keys)
-    for user in np.flatnonzero(np.diff(starts) > _SHORT).tolist():
-        keys[starts[user] : starts[user + 1]].sort()
+    sort_rows(starts, keys)
     columns = np.empty(len(keys), np.uint32)
     count = _group(keys, starts, columns, firsts)
     return Pairs(Rows(starts, columns[:count].copy()), keys.astype(np.uint32), firsts[: count + 1].copy())
+
+
+def sort_rows(starts: Indices | Codes, keys: Indices) -> None:
+    _sort_short_rows(starts, keys)
+    for index in np.flatnonzero(np.diff(starts) > _SHORT).tolist():
+        keys[starts[index] : starts[index + 1]].sort()
 
 
 def events_by_user(users: NDArray[np.int32], n_users: int) -> Rows:
@@ -59,7 +63,7 @@ def _deal(users: NDArray[Any], items: NDArray[Any], next_free: Indices, keys: In
 
 
 @kernel
-def _sort_short_rows(starts: Indices, keys: Indices) -> None:
+def _sort_short_rows(starts: Indices | Codes, keys: Indices) -> None:
     for user in range(len(starts) - 1):
         own = keys[starts[user] : starts[user + 1]]
         if len(own) <= _SHORT:
@@ -86,17 +90,14 @@ def _group(keys: Indices, starts: Indices, columns: Codes, firsts: Codes) -> int
 
 
 @kernel
-def visit(times: Indices, starts: Codes, none: int, counts: Doubles, latest: Indices) -> bool:
-    """Each pair's distinct times, and its last. `none` is skipped. Returns whether they all ascend, as they must."""
+def visit(times: Indices, starts: Codes, none: int, counts: Doubles, latest: Indices) -> None:
+    """Each pair's distinct times, which ascend, and its last. `none`, the least of all, is skipped."""
     for pair in range(len(counts)):
         count, last = 0, none
         for time in times[starts[pair] : starts[pair + 1]]:
-            if time != none and time < last:
-                return False
             count += time > last
             last = max(last, time)
         counts[pair], latest[pair] = count, last
-    return True
 
 
 @kernel

@@ -68,6 +68,8 @@ def sheets_in(
 ) -> list[Sheet]:
     """`given` are column names that the user supplied, which help to find the header."""
     name = name_of(path)
+    if _is_parquet_file(path):  # so that only the columns in use are read
+        return [_parquet(name, os.path.abspath(path))]
     data = contents(path)
     if storage.starts_as_stored(data):
         raise InputError(f"{name} is a saved model, and a log is needed here.")
@@ -94,9 +96,16 @@ def _unreadable(name: str, kind: str, error: BaseException) -> InputError:
     return InputError(f"{name}: cannot be read as {kind} ({quoted(error, 120)}). Export it again.")
 
 
-def _parquet(name: str, data: bytes) -> Sheet:
+def _is_parquet_file(path: str) -> bool:
+    if path == STANDARD_INPUT or not (os.path.isfile(path) and os.access(path, os.R_OK)):
+        return False
+    with open(path, "rb") as file:
+        return file.read(4) == b"PAR1"
+
+
+def _parquet(name: str, source: bytes | str) -> Sheet:
     try:
-        return polars_sheet(pl.scan_parquet(data), name)
+        return polars_sheet(pl.scan_parquet(source, glob=False, hive_partitioning=False), name)
     except (pl.exceptions.PolarsError, OSError) as error:
         raise _unreadable(name, "Parquet", error) from error
 

@@ -8,11 +8,10 @@ from operator import itemgetter
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-import polars as pl
 from numpy.typing import DTypeLike, NDArray
 
 from upwell._kernels.best import Queries
-from upwell._kernels.pairs import earliest, last_ratings, pairs_of, visit
+from upwell._kernels.pairs import earliest, last_ratings, pairs_of, sort_rows, visit
 from upwell._kernels.sparse import (
     Doubles,
     Flags,
@@ -274,12 +273,12 @@ class _Pairs:
         return latest
 
     def visits(self, clock: Times | None, first: Times | None, favourable: Flags, kept: Flags | slice) -> Visits:
+        """May reorder `clock`."""
         times = np.arange(len(self.order)) if clock is None else clock  # without times, each event is a visit
         times = times if favourable.all() else np.where(favourable.take(self.order), times, NO_TIME)
         counts, latest = np.empty(len(self.starts) - 1), np.empty(len(self.starts) - 1, np.int64)
-        while not visit(times, self.starts, NO_TIME, counts, latest):
-            table = pl.DataFrame({"pair": np.repeat(np.arange(len(counts)), np.diff(self.starts)), "time": times})
-            times = table.sort(pl.all())["time"].to_numpy(writable=True)
+        sort_rows(self.starts, times)
+        visit(times, self.starts, NO_TIME, counts, latest)
         if first is not None and (unknown := latest == NO_TIME).any():
             latest[unknown] = first[unknown]
         return Visits(np.maximum(counts, 1, out=counts)[kept], None if clock is None else latest[kept])
