@@ -1,10 +1,12 @@
 """Timing and printing, shared by the benchmarks."""
 
 import os
+import socket
 import statistics
 import subprocess
 import sys
 import time
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 THREADS = 2
@@ -41,3 +43,19 @@ def print_header(*names):
 
 def print_row(*cells):
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+@contextmanager
+def started(*command):
+    """The port is added to the command."""
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        port = spare.getsockname()[1]
+    with subprocess.Popen([*map(str, command), str(port)]) as process:
+        try:
+            while process.poll() is None:
+                with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+                    break
+                time.sleep(0.2)
+            yield port, process.pid
+        finally:
+            process.terminate()

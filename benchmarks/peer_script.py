@@ -1,4 +1,4 @@
-"""What a user would write instead of `upwell recommend`: peer_script.py als|cosine LOG.tsv LISTS.parquet"""
+"""What a user would write instead of `upwell recommend`: peer_script.py als|cosine LOG LISTS.parquet"""
 
 import sys
 
@@ -9,8 +9,8 @@ from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 method, source, output = sys.argv[1:]
-log = pd.read_csv(source, sep="\t")
-log = log[log["rating"] > 2]
+log = pd.read_csv(source, sep="\t" if source.endswith(".tsv") else ",")
+log = log[log["rating"] > 2] if "rating" in log else log
 user, users = pd.factorize(log["user_id"])
 item, items = pd.factorize(log["item_id"])
 links = sparse.csr_matrix((np.ones(len(log), np.float32), (user, item)))

@@ -5,39 +5,20 @@ import asyncio
 import json
 import random
 import re
-import socket
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
-from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import logs
 import numpy as np
 import psutil
 import uvloop
-from measure import UPWELL, print_header, print_row
+from measure import UPWELL, print_header, print_row, started
 
 CONNECTIONS, STEADY_RATE, EVENT_RATE = 8, 500, 500
 ROUNDS, RATE_SECONDS, LATENCY_SECONDS = 5, 3, 30
-
-
-@contextmanager
-def started(*command):
-    """The port is added to the command."""
-    with socket.create_server(("127.0.0.1", 0)) as spare:
-        port = spare.getsockname()[1]
-    with subprocess.Popen([*map(str, command), str(port)]) as process:
-        try:
-            while process.poll() is None:
-                with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
-                    break
-                time.sleep(0.2)
-            yield port, process.pid
-        finally:
-            process.terminate()
 
 
 def get(path):

@@ -37,6 +37,7 @@ _HEAD = (
     16,
     tiles.STRIPS,
 )  # the first tiles are narrow, since nothing is skipped until the floors have risen
+_MOST_HUB_CELLS = 16_000_000  # of 8 bytes
 _MOST_HELD, _MOST_HELD_STEPS = 5_000, 2e9  # items, which take 10 bytes a pair, and the steps to build W
 
 _Task = tuple[Sequence[int], tuple[int, int]]  # the edges of some tiles, in strips, and a range of queries
@@ -49,13 +50,18 @@ class Diffuser:
         self.network, self.targets, self.order = network, targets, order
         self.precedence = precedence_of(order)
         self._held: held.Held | None = None
+        self._hubs = walk.Hubs()
         self._spare: list[walk.Scratch] = []  # for single queries, from any thread
 
     def hold(self, always: bool) -> None:
-        """Keep W whole, if it is small and dense enough that a single query gains by that."""
+        """For single queries, keep W whole if it is small and dense, and otherwise its costliest rows."""
         size, steps = len(self.order), self._reach.sum()
         if always or (size <= _MOST_HELD and size**2 <= steps <= _MOST_HELD_STEPS):
             self._held = held.held(self.network)
+            return
+        items = np.argsort(-self._reach)[: min(_MOST_HUB_CELLS // max(size, 1), np.count_nonzero(self._reach > size))]
+        hubs = walk.hubs_of(self.network, items[self._reach[items].cumsum() <= _MOST_HELD_STEPS])
+        self._hubs, self._spare = hubs, []
 
     def times(self, factors: Doubles) -> "Diffuser":
         """The same, with each item's score multiplied by a factor."""
@@ -94,7 +100,7 @@ class Diffuser:
                 try:
                     scratch = self._spare.pop()
                 except IndexError:
-                    scratch = walk.new_scratch(self.network)
+                    scratch = walk.new_scratch(self.network, self._hubs)
                 walk.walk(self.network, targets, queries, 0, 1, scratch, best)
                 self._spare.append(scratch)
             return ranked(best, self.order)

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from upwell._kernels.best import Best, Queries, lean_of, offer
 from upwell._kernels.jit import helper, kernel
-from upwell._kernels.sparse import Codes, Doubles, Singles
-from upwell._kernels.walk import Network, Scratch, Targets, new_scratch, score_of, spread
+from upwell._kernels.sparse import Doubles
+from upwell._kernels.walk import Network, Targets, hubs_of, score_of
 
 _ABOVE, _BELOW = 1 + 2**-20, 1 - 2**-7 - 2**-20  # a ceiling has 8 significant bits, and singles round a little
 
@@ -23,21 +23,15 @@ class Held(NamedTuple):
 
 
 def held(network: Network) -> Held:
-    size = network.by_item.height
-    matrix = Held(np.empty((size, size)), np.empty((size, size), np.uint16))
-    _build(network, np.arange(size, dtype=np.uint32), np.ones(1, np.float32), new_scratch(network), matrix)
-    return matrix
+    exact = hubs_of(network, np.arange(network.by_item.height)).rows
+    _round_up(exact.reshape(-1), (ceilings := np.empty(exact.shape, np.uint16)).reshape(-1))
+    return Held(exact, ceilings)
 
 
 @kernel
-def _build(network: Network, items: Codes, unit: Singles, scratch: Scratch, matrix: Held) -> None:
-    sums = scratch.item_sums
-    for item in range(len(items)):
-        spread(network, items[item : item + 1], unit, scratch, np.False_)
-        exact, ceilings = matrix.exact[item], matrix.ceilings[item]
-        for other in range(len(sums)):
-            exact[other], ceilings[other] = sums[other], (np.float32(sums[other]).view(np.uint32) + 0xFFFF) >> 16
-            sums[other] = 0
+def _round_up(exact: Doubles, ceilings: NDArray[np.uint16]) -> None:
+    for place in range(len(exact)):
+        ceilings[place] = (np.float32(exact[place]).view(np.uint32) + 0xFFFF) >> 16
 
 
 def top(matrix: Held, targets: Targets, queries: Queries, best: Best) -> None:

@@ -7,11 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
+from numpy.typing import NDArray
 
 from upwell._kernels import lines
 from upwell._kernels.best import JUST_BELOW, Best, Queries, lean_of, offer
 from upwell._kernels.jit import helper, kernel
-from upwell._kernels.sparse import Codes, Doubles, Flags, Rows, Singles, row, span, take
+from upwell._kernels.sparse import Codes, Doubles, Flags, Indices, Rows, Singles, row, span, take
+
+_FEW = 12
+_FLOOR_STEP = 1 << 20  # an eighth of a power of two
 
 
 class Network(NamedTuple):
@@ -41,6 +45,13 @@ class Targets(NamedTuple):
         return Targets(self.scale * factors, self.bias * factors)
 
 
+class Hubs(NamedTuple):
+    """Rows of W that are held, for items from which a walk would reach most of the graph."""
+
+    places: NDArray[np.int32] = np.zeros(0, np.int32)  # by item: its row, or -1
+    rows: Doubles = np.zeros((0, 0))
+
+
 class Scratch(NamedTuple):
     """One thread's memory. The sums are all zero between queries."""
 
@@ -49,12 +60,13 @@ class Scratch(NamedTuple):
     users: Codes
     items: Codes
     scores: Singles  # a table, whose lines run on beside `items`
+    hubs: Hubs
 
 
-def new_scratch(network: Network) -> Scratch:
+def new_scratch(network: Network, hubs: Hubs | None = None) -> Scratch:
     users, items = network.by_user.height, network.by_item.height
     lists, scores = (np.empty(size + 1, np.uint32) for size in (users, items)), lines.table(items // 16 + 2, np.float32)
-    return Scratch(np.zeros(users), np.zeros(items), next(lists), next(lists), scores)
+    return Scratch(np.zeros(users), np.zeros(items), next(lists), next(lists), scores, hubs or Hubs())
 
 
 def column(network: Network, item: int) -> Doubles:
@@ -70,9 +82,14 @@ def column(network: Network, item: int) -> Doubles:
 @helper
 def spread(network: Network, profile: Codes, weights: Singles, scratch: Scratch, always_list: np.bool_) -> Any:
     """Add profile · W to the item sums. Returns how many items it listed, or -1 if it reached too many to list."""
-    user_sums, item_sums, users, items, _ = scratch
-    reached = listed = np.uint64(0)
+    user_sums, item_sums, users, items, _, hubs = scratch
+    reached, listed, everywhere = np.uint64(0), np.uint64(0), False
     for entry in range(len(profile)):
+        if len(hubs.places) and hubs.places[profile[entry]] >= 0:
+            held, part, everywhere = hubs.rows[hubs.places[profile[entry]]], weights[entry], True
+            for item in range(len(held)):
+                item_sums[item] += part * held[item]
+            continue
         weight = weights[entry] * network.source[profile[entry]]
         for user in row(network.sources_by_item, profile[entry]):
             old = user_sums[user]
@@ -81,7 +98,7 @@ def spread(network: Network, profile: Codes, weights: Singles, scratch: Scratch,
     links = 0
     for user in users[:reached]:
         links += len(row(network.by_user, user))
-    listing = always_list or 2 * links < len(item_sums)
+    listing = always_list or (2 * links < len(item_sums) and not everywhere)
     for user in users[:reached]:
         amount, own = user_sums[user] * network.user_weights[user], row(network.by_user, user)
         user_sums[user] = 0
@@ -100,7 +117,7 @@ def spread(network: Network, profile: Codes, weights: Singles, scratch: Scratch,
         else:
             for item in own:
                 item_sums[item] += amount
-    return np.int64(listed) if listing or len(network.strengths_by_user) else -1
+    return np.int64(listed) if listing or (len(network.strengths_by_user) and not everywhere) else -1
 
 
 @kernel
@@ -113,6 +130,23 @@ def multiply(network: Network, sources: Codes, unit: Singles, scratch: Scratch, 
             scratch.item_sums[item] = 0
             end += 1
         rows.starts[place + 1] = end
+
+
+def hubs_of(network: Network, items: Indices) -> Hubs:
+    size = network.by_item.height
+    hubs, scratch = Hubs(np.full(size, -1, np.int32), np.zeros((len(items), size))), new_scratch(network)
+    hubs.places[items] = np.arange(len(items))
+    _fill_rows(network, items.astype(np.uint32), np.ones(1, np.float32), scratch, hubs.rows)
+    return hubs
+
+
+@kernel
+def _fill_rows(network: Network, sources: Codes, unit: Singles, scratch: Scratch, rows: Doubles) -> None:
+    sums = scratch.item_sums
+    for place in range(len(sources)):
+        spread(network, sources[place : place + 1], unit, scratch, np.False_)
+        for item in range(len(sums)):
+            rows[place, item], sums[item] = sums[item], 0
 
 
 def multiplied(network: Network, most_entries: int) -> Network:
@@ -135,7 +169,7 @@ def walk(
     network: Network, targets: Targets, queries: Queries, first: int, last: int, scratch: Scratch, best: Best
 ) -> None:
     """Fill the heaps of the queries from `first` up to `last`. Only the items that one reaches are offered."""
-    _, sums, _, items, scores = scratch
+    _, sums, _, items, scores, _ = scratch
     for query in range(first, last):
         profile, lean = row(queries.profile, query), lean_of(queries, query)
         listed = spread(network, profile, span(queries.profile, queries.weights, query), scratch, np.False_)
@@ -161,12 +195,21 @@ def walk(
 
 @helper
 def _first_floor(scores: Singles, count: Any, k: int) -> Any:
-    """Just under the k-th greatest of the lanes' maxima, which the k-th best score reaches. It spares most offers."""
+    """A value that k scores pass, and few more. It spares most offers."""
     most, floor = lines.zeros(scores), np.float32(0)
     for line in range(count):
         most = lines.greater(most, lines.load(scores, line))
-    lines.store(scores, count, most)
-    for value in scores[count]:
-        below = value * JUST_BELOW
-        floor = max(floor, below) if lines.bit_count(lines.above(most, below)) >= k else floor
+    if k <= _FEW:  # just under the k-th greatest of the lanes' maxima
+        lines.store(scores, count, most)
+        for value in scores[count]:
+            below = value * JUST_BELOW
+            floor = max(floor, below) if lines.bit_count(lines.above(most, below)) >= k else floor
+    elif 16 * count > 2 * k:  # a search over the leading bits
+        low, high = 0, int(np.float32(lines.largest(most)).view(np.int32))
+        while high - low > _FLOOR_STEP:
+            middle, passing = (low + high) >> 1, 0
+            for line in range(count):
+                passing += lines.bit_count(lines.above(lines.load(scores, line), np.int32(middle).view(np.float32)))
+            low, high = (middle, high) if passing >= k else (low, middle)
+        floor = np.int32(low).view(np.float32)
     return floor

@@ -121,8 +121,8 @@ def column_of(name: str, values: NDArray[Any], kind: type[pl.DataType]) -> pl.Se
 
 def with_item_ids(table: pl.DataFrame, items: Ids) -> pl.DataFrame:
     """The table with `item_id` in place of its first column, `item`, which holds indices or NO_ID."""
-    ids = items.values.gather(table["item"].replace(NO_ID, None)).alias("item_id")
-    return table.drop("item").insert_column(0, ids)
+    codes = [None if code == NO_ID else code for code in table["item"].to_list()]
+    return table.clone().replace_column(0, items.values[pl.Series("", codes, pl.UInt32)].alias("item_id"))
 
 
 def alike(parts: Sequence[pl.Series]) -> list[pl.Series]:
@@ -203,7 +203,9 @@ def encode(values: pl.Series, trim: bool = False, mend: bool = False) -> tuple[I
 
 
 def _by_counting(values: pl.Series) -> tuple[Ids, IdCodes] | None:
-    """Whole numbers that lie close together need no hash table."""
+    """Whole numbers that lie close together need no hash table, even as text."""
+    if values.dtype == pl.String:
+        return _as_numbers(values)
     least, most = (values.min(), values.max()) if values.dtype.is_integer() else (None, None)
     if not (isinstance(least, int) and isinstance(most, int) and 0 <= least <= most < min(8 * len(values), 2**31)):
         return None
@@ -211,6 +213,18 @@ def _by_counting(values: pl.Series) -> tuple[Ids, IdCodes] | None:
     mark(codes, used := np.zeros(most + 2, np.bool_))
     ids = Ids(pl.Series("id", np.flatnonzero(used[:-1])).cast(values.dtype))
     return ids, mapped(codes, used[:-1].cumsum(dtype=np.int32) - np.int32(1))
+
+
+def _as_numbers(text: pl.Series) -> tuple[Ids, IdCodes] | None:
+    if text.head(_FEW).cast(pl.Int32, strict=False).count() < text.head(_FEW).count():
+        return None
+    numbers = text.cast(pl.Int32, strict=False)
+    if numbers.count() < text.count() or (counted := _by_counting(numbers)) is None:
+        return None
+    ids, codes = Ids(counted[0].values.cast(pl.String)), counted[1]
+    # Any other spelling of a number, such as 007, is longer than the plain one.
+    plain = mapped(codes, ids.values.str.len_bytes().cast(pl.Int32).to_numpy()).sum() + text.null_count()
+    return (ids, codes) if plain == text.str.len_bytes().cast(pl.Int64).sum() else None
 
 
 def _sorted_text(table: pl.DataFrame, trim: bool, mend: bool) -> pl.DataFrame:

@@ -118,13 +118,15 @@ def explanation(lister: Lister, queries: Queries, own: int, item: int, named: Fl
     unnamed = ~is_own & (False if named is None else ~named[items])
     others = {**(shared if len(history) else {}), "contacts": history[is_own], "hidden": history[unnamed]}
     items, history = items[~(is_own | unnamed)], history[~(is_own | unnamed)]
-    table = pl.DataFrame(
-        {
-            "item": np.append(items, [NO_ID] * len(others)),
-            "score": np.append(history, [part.sum() for part in others.values()]).astype(np.float32),
-            "source": ["history"] * len(items) + list(others),
-            "degree": np.append(lister.graph.item_degrees[items], [0] * len(others)),
-        }
+    scores = np.append(history, [part.sum() for part in others.values()]).astype(np.float32)
+    degrees = np.append(lister.graph.item_degrees[items], [0] * len(others))
+    order = np.lexsort((-degrees, -scores))
+    order, sources = order[scores[order] != 0], ["history"] * len(items) + list(others)
+    return pl.DataFrame(
+        [
+            column_of("item", np.append(items, [NO_ID] * len(others))[order], pl.Int64),
+            _ranks(len(order)),
+            column_of("score", scores[order], pl.Float32),
+            pl.Series("source", [sources[place] for place in order.tolist()], pl.String),
+        ]
     )
-    table = table.filter(pl.col("score") != 0).sort("score", "degree", descending=True, maintain_order=True)
-    return table.select("item", pl.int_range(1, pl.len() + 1).alias("rank"), "score", "source")

@@ -92,11 +92,12 @@ class _Moment(NamedTuple):
 
 
 def _moment(snapshot: Snapshot, sampled: bool) -> _Moment:
-    shares = snapshot.counts / snapshot.counts.sum(axis=1, keepdims=True).clip(1e-300)
+    units = 1 / snapshot.counts.sum(axis=1).clip(1e-300)
     items = np.flatnonzero(snapshot.counts[-1] > 0)
     stands_for = np.ones(len(items))
     if sampled and len(items) > _HEAD + _TAIL:
-        items = items[np.argsort(-shares[:, items].mean(axis=0).astype(np.float32), kind="stable")]
+        promise = np.einsum("k,ki->i", units, snapshot.counts)[items].astype(np.float32)
+        items = np.sort(-promise.view(np.int32).astype(np.int64) << 32 | items) & 0xFFFFFFFF  # a fast stable sort
         stride = -(-(len(items) - _HEAD) // _TAIL)
         items = np.append(items[:_HEAD], items[_HEAD + stride // 2 :: stride])
         stands_for = np.where(np.arange(len(items)) < _HEAD, 1.0, stride)
@@ -108,7 +109,7 @@ def _moment(snapshot: Snapshot, sampled: bool) -> _Moment:
         np.vstack([np.exp(-age), np.exp(-4 * age), *shared]),
         np.vstack([age, snapshot.idle[items], *shared]),
     )
-    return _Moment(items, shares[:, items], traits, details, stands_for, snapshot.rate)
+    return _Moment(items, snapshot.counts[:, items] * units[:, None], traits, details, stands_for, snapshot.rate)
 
 
 def _rows(moments: list[_Moment]) -> mix.Rows:
