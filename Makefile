@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test lint bench-env
+.PHONY: demo test lint wheel-check install-check bench-env
 
 demo: .venv/.core
 	@$(BIN)/upwell demo
@@ -16,6 +16,12 @@ lint: .venv/.lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+wheel-check:
+	$(PYTHON) .ci/installs.py
+
+install-check:
+	$(PYTHON) .ci/installs.py plot serve spark git
 
 bench-env: .venv/.bench
 

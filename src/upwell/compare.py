@@ -76,7 +76,7 @@ def evaluate(
     (runs, seed), novelty = checked_runs(runs, seed), checked_novelty(novelty)
     splits = _splits(split, sweeps) if split is not None else {}
     events = read(source, **options)
-    events.check_for_lists()
+    events.check_users()
     if test is not None:
         splits = {"test": GivenSplit(test=read_test(test, events, options))}
     splits = splits or _splits("time" if events.period else "random", sweeps)

@@ -23,6 +23,9 @@ from upwell.errors import InputError
 _MANIFEST = "upwell.json"
 _FIRST_NAME_AT = 30  # where a ZIP archive names its first member
 
+DRAFTS: set[Path] = set()
+"""The unfinished files, for a process that has to end at once."""
+
 
 class Stored(NamedTuple):
     version: int
@@ -35,6 +38,7 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
     """A file that takes the place of `path` once the block ends without an error, and not before."""
     target = Path(os.path.realpath(path))
     draft = target.with_name(f".upwell-{secrets.token_hex(8)}.tmp")
+    DRAFTS.add(draft)
     try:
         with draft.open("xb") as file:
             if target.is_file():
@@ -48,6 +52,7 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
     finally:
         if draft.exists():
             draft.unlink()
+        DRAFTS.discard(draft)
 
 
 def settle(file: IO[bytes]) -> None:

@@ -1,6 +1,8 @@
 """What only a real process shows."""
 
 import os
+import re
+import signal
 import subprocess
 import sys
 
@@ -23,7 +25,7 @@ def test_help_imports_no_heavy_library(arguments):
 
 def test_one_thread_reaches_polars(write):
     script = (
-        "import atexit, sys; from upwell.cli.main import main;"
+        "import atexit, sys; from upwell.__main__ import main;"
         "atexit.register(lambda: print(sys.modules['polars'].thread_pool_size())); main()"
     )
     command = [sys.executable, "-c", script, "recommend", write("a,b\nc,d\n"), "--threads", "1"]
@@ -50,3 +52,35 @@ def test_updates_at_the_same_time_all_count(write, tmp_path):
     processes = [subprocess.Popen([*UPWELL, "update", model, batch, "-q"]) for batch in batches]
     assert [process.wait() for process in processes] == [0, 0, 0]
     assert len(upwell.load(model).events) == 4
+
+
+@pytest.mark.parametrize("command", ["methods", "demo", "--help", "trending log.csv", "evaluate log.csv --method mass"])
+def test_a_pipe_that_is_closed_from_the_start_ends_quietly(tmp_path, command):
+    generate(3_000, 200, 100).write_csv(tmp_path / "log.csv")
+    read, write = os.pipe()
+    os.close(read)
+    done = subprocess.run([*UPWELL, *command.split()], cwd=tmp_path, stdout=write, stderr=subprocess.PIPE, text=True)
+    os.close(write)
+    assert not re.search("Error|Exception|Traceback", done.stderr)
+
+
+def test_ctrl_c_ends_a_call_that_would_never_return_and_leaves_no_draft(write, tmp_path):
+    script = """
+import signal, sys, threading
+from upwell.__main__ import main
+from upwell.data import writing
+
+def stuck(table, file):
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    print("writing", flush=True)
+    threading.Event().wait()
+
+writing._WRITERS[".csv"] = stuck
+main()
+"""
+    command = [sys.executable, "-c", script, "recommend", write("a,b\nc,d\n"), "-q", "-o", tmp_path / "lists.csv"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.readline()
+        process.send_signal(signal.SIGINT)
+        assert process.communicate(timeout=60) == (b"", b"")
+    assert (process.returncode, os.listdir(tmp_path)) == (130, ["log.csv"])

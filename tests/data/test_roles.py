@@ -138,6 +138,13 @@ def test_options_settle_it(write):
     assert upwell.read(write("1,1,1\n1,2,2\n2,1,1\n"), min_rating=2).rating.tolist() == [1, 2, 1]
 
 
-def test_a_log_of_mostly_dislikes_is_reported():
-    with pytest.warns(upwell.UpwellWarning, match="500 of 501 count as dislikes"):
+def test_a_log_of_mostly_dislikes_is_refused():
+    with pytest.raises(upwell.InputError, match="500 of 501 ratings would count as dislikes"):
         upwell.fit({"user": range(501), "item": [1] * 501, "rating": [4] * 500 + [99]})
+
+
+def test_a_header_is_never_read_as_an_event(write):
+    assert upwell.read([("item", "user"), ("tea", "ana")]).to_table().rows() == [("ana", "tea")]
+    with pytest.raises(upwell.InputError, match="--user-col"):
+        upwell.read(log := write(",0,1\n0,ana,tea\n1,bo,jam\n"))
+    assert upwell.read(log, columns="-,user,item").to_table().rows() == [("ana", "tea"), ("bo", "jam")]

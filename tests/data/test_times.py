@@ -155,3 +155,12 @@ def test_a_slow_start_or_a_second_season_is_no_stray():
     body = np.arange(10_000, 20_000)
     for times in (np.append(body, [1_000, 25_000]), np.append(body, np.arange(90_000, 90_020))):
         assert without_strays(timeline_of(times)).size == len(times)
+
+
+def test_months_and_fractions_of_any_length():
+    def times(cells):
+        return upwell.read({"user": "a", "item": "x", "time": cells}).time.tolist()
+
+    assert times([202312, 202401]) == [moment("2023-12-01"), moment("2024-01-01")]
+    cells = [f"2024-01-01T00:00:00{end}" for end in ("", ".5", ".250", ".000001Z", "Z", ".123456789", "+01:00")]
+    assert times(cells) == [moment(cell) for cell in cells]

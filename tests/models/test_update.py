@@ -76,11 +76,6 @@ def test_the_link_rules_cannot_change(shop):
         upwell.fit(shop).update(shop, min_rating=4)
 
 
-def test_ratings_off_the_kept_scale_are_reported():
-    with pytest.warns(upwell.UpwellWarning, match="up to 5: 1 are higher"):
-        upwell.fit([("a", "x", 4)]).update([("a", "y", 9)])
-
-
 def test_a_batch_has_its_own_encoding(write):
     model = upwell.fit(write("user,item\na,café\n".encode("cp1252")), encoding="cp1252")
     assert model.update(write("user,item\nb,café\n")).events.items.values.to_list() == ["café"]
@@ -113,3 +108,10 @@ def test_an_update_that_ends_a_stray_dates_its_link():
     assert model.lister.graph.times[-1] == NO_TIME
     model.update({"user": [1, 2], "item": [1, 1], "time": [10**9 + 5_000, 10**9 + 7_000]})
     assert model.lister.graph.times[-1] == times[-1] * 10**6
+
+
+def test_a_batch_on_another_scale_or_without_its_types_is_refused(shop):
+    with pytest.raises(upwell.InputError, match="ends at 5, and 30 of these"):
+        upwell.fit(shop, "mass").update(shop.head(30).with_columns(rating=8))
+    with pytest.raises(upwell.InputError, match="need a type"):
+        upwell.fit(shop.with_columns(event=pl.lit("buy")), "mass", event_weights="buy=9").update(shop.head(3))

@@ -1,4 +1,5 @@
 import sys
+from datetime import timedelta
 
 import numpy as np
 import pandas as pd
@@ -240,3 +241,12 @@ def test_cascade_inputs(cascades, log):
         upwell.trending(cascades, "6h", cascades=True, finished=cascades.filter(pl.col("seconds") < 1300))
     with pytest.raises(upwell.InputError, match="has dates"):
         upwell.trending(log, cascades=True)
+
+
+@pytest.mark.parametrize("days", [20, 100])
+def test_one_late_row_leaves_the_trend_as_it_was(log, days):
+    usual = upwell.trending(log, "7d", 20)
+    late = log.sort("time").tail(1).with_columns(pl.col("time") + timedelta(days), user_id=pl.lit(10**6, pl.Int64))
+    found = upwell.trending(pl.concat([log, late]), "7d", 20)
+    assert len(set(found["item_id"]) & set(usual["item_id"])) >= 18
+    assert found["expected"].sum() == pytest.approx(usual["expected"].sum(), rel=0.1)

@@ -1,6 +1,5 @@
 """The `upwell` command: its subcommands, and how it ends."""
 
-import gc
 import os
 import sys
 import warnings
@@ -69,12 +68,3 @@ def run(arguments: list[str] | None = None) -> None:
         except MemoryError:
             progress.say("Error: out of memory. Lower -k, or ask for fewer users at a time.")
             sys.exit(1)
-
-
-def main() -> None:
-    # Imports make most of a short command's objects. Collecting among them, now or at exit, only takes time.
-    gc.set_threshold(1_000_000)
-    try:
-        run()
-    finally:
-        gc.freeze()

@@ -1,6 +1,5 @@
 """The log: who touched what, and when."""
 
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -28,7 +27,7 @@ from upwell.data.times import (
     timeline_of,
     without_strays,
 )
-from upwell.errors import InputError, UpwellWarning, counted
+from upwell.errors import InputError, counted
 
 Amounts = NDArray[np.float64]
 
@@ -41,7 +40,7 @@ ABSENT: dict[str, Any] = {"time": NO_TIME, "rating": np.nan, "quantity": 1.0, "w
 _SCALE_TOPS = (1, 5, 10, 100)
 _FRINGE, _MOST_BULKS = 0.01, 3
 _COVERED = 0.999
-_MOSTLY, _FEW_RATINGS = 0.8, 20
+_MOSTLY, _OFF_SCALE, _FEW_RATINGS = 0.8, 0.05, 20
 
 
 def _above_tops(ratings: Amounts) -> NDArray[np.int64]:
@@ -100,7 +99,7 @@ class Events(Divisible):
         return timeline_of(None) if self.time is None else self.total(lambda part: timeline_of(part.time))
 
     @cached_property
-    def _timeline(self) -> Histogram:
+    def timeline(self) -> Histogram:
         return self._written if self.rules.cascades or self.vetted else without_strays(self._written)
 
     @cached_property
@@ -109,7 +108,7 @@ class Events(Divisible):
         if self.vetted and self.parts is None:  # a server asks this of one user's events, and cannot wait
             known = [] if self.time is None else self.time[self.time != NO_TIME]
             return (int(np.min(known)), int(np.max(known))) if len(known) else None
-        return (int(self._timeline.first[0]), int(self._timeline.last[-1])) if len(self._timeline.first) else None
+        return (int(self.timeline.first[0]), int(self.timeline.last[-1])) if len(self.timeline.first) else None
 
     @cached_property
     def clock(self) -> Times | None:
@@ -126,7 +125,7 @@ class Events(Divisible):
 
     @cached_property
     def is_timed(self) -> bool:
-        return mostly_known(self._timeline.size, self.size)
+        return mostly_known(self.timeline.size, self.size)
 
     @cached_property
     def rating_top(self) -> float | None:
@@ -154,20 +153,22 @@ class Events(Divisible):
         if not self.n_users:
             raise InputError(self.account.no_users or f"{self.account.source}: no row has a user. Check --user-col.")
 
-    def check_for_lists(self) -> None:
-        """Refuse a log without users, and warn where the ratings do not fit their scale."""
-        self.check_users()
+    @cached_property
+    def misfit(self) -> str | None:
+        """Why the ratings do not fit their scale, if they do not."""
         if self.rating is None or self.rules.min_rating is not None or not (top := self.rating_top):
-            return
-        disliked, above = self._counted("rating", self.dislikes), self._counted("rating", lambda rating: rating > top)
-        if disliked > max(_MOSTLY * self.size, _FEW_RATINGS) or above > (1 - _COVERED) * self.size:
-            warnings.warn(
-                f"The ratings are read on a scale up to {top:g}: {above:,} are higher, "
-                f"and {disliked:,} of {self.size:,} count as dislikes. "
-                "If that is wrong, fit with --min-rating, or ignore them with --rating-col -.",
-                UpwellWarning,
-                stacklevel=5,
-            )
+            return None
+        if self.rules.rating_top is not None:
+            above = self._counted("rating", lambda rating: rating > top)
+            cure = f"the log's scale ends at {top:g}, and {above:,} of these ratings pass it. Rescale them, or fit again on all events."
+            return cure if above > _OFF_SCALE * self.size else None
+        disliked = self._counted("rating", self.dislikes)
+        if top == 1 or disliked <= max(_MOSTLY * self.size, _FEW_RATINGS):
+            return None
+        return (
+            f"on a scale up to {top:g}, {disliked:,} of {self.size:,} ratings would count as dislikes. "
+            "Say which count as links with --min-rating, or ignore them with --rating-col -."
+        )
 
     def _counted(self, column: str, holds: Callable[[NDArray[Any]], NDArray[Any]]) -> int:
         return self.total(lambda part: int(np.count_nonzero(holds(part.columns[column]))))
@@ -194,10 +195,10 @@ class Events(Divisible):
         """The default horizon: about a thirtieth of the span, and at least a day if there are only dates."""
         span = self.period[1] - self.period[0] if self.period else 0
         if span:  # a few rows far from the rest must not stretch it
-            bulk = self._timeline.quantile(1 - _FRINGE) - self._timeline.quantile(_FRINGE)
+            bulk = self.timeline.quantile(1 - _FRINGE) - self.timeline.quantile(_FRINGE)
             span = min(span, _MOST_BULKS * bulk or span)
         usual = default_horizon(span)
-        return DAY if usual < DAY <= span and not (self._timeline.last % DAY).any() else usual
+        return DAY if usual < DAY <= span and not (self.timeline.last % DAY).any() else usual
 
     @property
     def columns(self) -> dict[str, NDArray[Any]]:
@@ -281,7 +282,7 @@ class Events(Divisible):
             notes.append(f"{counted(self._counted('rating', self.dislikes), 'dislike')} (rated {rule})")
         if self.quantity is not None and (returns := self._counted("quantity", lambda amount: amount < 0)):
             notes.append(counted(int(returns), "return"))
-        if self.period and (strays := self._counted("time", lambda time: time != NO_TIME) - self._timeline.size):
+        if self.period and (strays := self._counted("time", lambda time: time != NO_TIME) - self.timeline.size):
             notes.append(f"{strays:,} with a stray time, which is ignored")
         return [f"  kept: {kept}", *([f"  among them: {', '.join(notes)}"] if notes else [])]
 

@@ -3,12 +3,15 @@
 import codecs
 import glob
 import gzip
+import io
 import json
 import os
 import re
 import sys
+import zipfile
 import zlib
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import nullcontext
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -17,6 +20,7 @@ from typing import Any
 import polars as pl
 
 from upwell import storage
+from upwell.data import limits
 from upwell.data.delimited import decoded, text_sheet
 from upwell.data.frames import polars_sheet
 from upwell.data.headers import find_layout
@@ -31,6 +35,7 @@ _OTHER_COMPRESSION = re.compile(rb"BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf
 _JSON_START = re.compile(rb'\s*([#/`].*\s+)*(\[\s*)?\{\s*"')  # perhaps under a comment, which is then refused
 _QUOTED = re.compile(r'"((?:[^"]|"")+)"[,;]*')  # as a spreadsheet saves an id with a comma
 _WORKBOOK_SAMPLE_ROWS = 200
+_PIECE = 1 << 24
 
 
 def expand(patterns: Iterable[PathLike]) -> list[str]:
@@ -55,12 +60,26 @@ def name_of(path: PathLike) -> str:
 
 def contents(path: PathLike) -> bytes:
     try:
-        data = sys.stdin.buffer.read() if path == STANDARD_INPUT else Path(path).read_bytes()
-        return gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data
+        if os.path.isfile(path) and path != STANDARD_INPUT:
+            limits.check_bytes(name_of(path), os.path.getsize(path))
+            data = Path(path).read_bytes()
+        else:
+            with nullcontext(sys.stdin.buffer) if path == STANDARD_INPUT else open(path, "rb") as stream:
+                data = _to_its_end(name_of(path), stream)
+        if data.startswith(b"\x1f\x8b"):
+            return _to_its_end(name_of(path), gzip.GzipFile(fileobj=io.BytesIO(data)), len(data))
+        return data
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"{name_of(path)}: this gzip file is truncated or damaged. Copy it again.") from error
     except OSError as error:
         raise InputError(f"{name_of(path)}: cannot be read: {error.strerror}.") from error
+
+
+def _to_its_end(name: str, stream: Any, packed: int | None = None) -> bytes:
+    data = io.BytesIO()
+    while data.write(stream.read(_PIECE)):
+        limits.check_bytes(name, data.tell(), packed)
+    return data.getvalue()
 
 
 def sheets_in(
@@ -84,7 +103,7 @@ def sheets_in(
     data = data.removeprefix(codecs.BOM_UTF8)
     if not data or data.isspace():
         return []
-    data = re.sub(rb"\r(?!\n)", b"\n", data)
+    data = re.sub(rb"\r(?!\n)", b"\n", data) if b"\r" in data else data
     return [
         replace(_json(name, data), typed=False)
         if _JSON_START.match(data, endpos=4096)
@@ -105,7 +124,9 @@ def _is_parquet_file(path: str) -> bool:
 
 def _parquet(name: str, source: bytes | str) -> Sheet:
     try:
-        return polars_sheet(pl.scan_parquet(source, glob=False, hive_partitioning=False), name)
+        table = pl.scan_parquet(source, glob=False, hive_partitioning=False)
+        limits.check_rows(name, table.select(pl.len().cast(pl.Int64)).collect().item())
+        return polars_sheet(table, name)
     except (pl.exceptions.PolarsError, OSError) as error:
         raise _unreadable(name, "Parquet", error) from error
 
@@ -140,10 +161,11 @@ def _workbook(name: str, data: bytes, given: Collection[str]) -> list[Sheet]:
     import fastexcel
 
     try:
+        limits.check_archive(name, data)
         book = fastexcel.read_excel(data)
         tabs = [book.load_sheet(tab, header_row=None, skip_rows=0, dtypes="string") for tab in book.sheet_names]
         return [_worksheet(name, book, tab, given) for tab in tabs if tab.width and tab.visible == "visible"]
-    except fastexcel.FastExcelError as error:
+    except (fastexcel.FastExcelError, zipfile.BadZipFile) as error:
         raise InputError(f"{name}: cannot be read as a workbook. If it is a ZIP archive, unpack it first.") from error
 
 

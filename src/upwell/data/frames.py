@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from upwell.data.headers import find_layout
 from upwell.data.sheet import Sheet
 from upwell.errors import InputError, quoted
 
@@ -48,10 +49,17 @@ def frame_sheet(source: Any) -> Sheet:
         )
     try:
         if isinstance(source, list | tuple):
-            source = pl.DataFrame(source, orient="row", strict=False, infer_schema_length=None)
+            header = _header_of(source)
+            source = pl.DataFrame(source[bool(header) :], header, orient="row", strict=False, infer_schema_length=None)
         return polars_sheet(pl.DataFrame(source, strict=False), "the table")
     except (pl.exceptions.PolarsError, TypeError, ValueError) as error:
         raise InputError(f"These rows do not make a table: {error}") from error
+
+
+def _header_of(rows: Sequence[Any]) -> list[str] | None:
+    """The first row if it names the columns, as from `csv.reader`."""
+    named = rows and isinstance(rows[0], list | tuple) and all(isinstance(cell, str) for cell in rows[0])
+    return list(rows[0]) if named and find_layout(rows[:1], ()).known_names > 1 else None
 
 
 def named_sheet(

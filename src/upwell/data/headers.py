@@ -111,6 +111,8 @@ def find_layout(rows: Sequence[Sequence[str]], given: Collection[str]) -> Layout
     widths = Counter(len(row) for row in rows if any(row))
     if not widths:
         return Layout(0, None, 0)
+    if len(rows[0]) > 2 and list(rows[0]) == ["", *map(str, range(len(rows[0]) - 1))]:  # pandas, without names
+        return Layout(1, list(rows[0]), len(rows[0]))
     usual = max(widths, key=lambda width: (widths[width], width))
     searched = rows[:_SEARCHED_ROWS]
     # A header stands above the data, so the search ends at the second row in a run that holds values.

@@ -68,6 +68,8 @@ def read_further(source: Source, log: Events, options: dict[str, Any]) -> Events
     later = read_more(source, asked, rules)
     if later.account.no_users:
         raise InputError(later.account.no_users)
+    if rules.event_weights and len(later) and later.weight is None:
+        raise InputError(f"{later.account.source}: the log is weighed by type of event, so new events need a type.")
     return later
 
 
@@ -92,6 +94,8 @@ def read_more(source: Source, options: ReadOptions, rules: Rules) -> Events:
         raise InputError(f"{events.account.source}: upwell takes up to {MOST_EVENTS:,} events on one machine.")
     events = events if options.at is None or not events.size else events.until(options.at)
     _ = events.rating_top  # refuses an unknown scale now, not at first use
+    if not (isinstance(source, Events) and events.rules.rating_top) and events.misfit:  # a stored log always opens
+        raise InputError(f"{events.account.source}: {events.misfit}")
     return events
 
 

@@ -26,6 +26,7 @@ _ANY_UNIT = "unix"
 _EXCEL_1970 = 25_569
 _EXCEL_LOOKALIKES = (30_000, 60_000)  # 1982 to 2064
 _COMPACT = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+_FRACTIONS = {0: "", 4: ".%3f", 7: ".%6f", 10: ".%9f"}
 _EARLIEST, _LATEST = -62_135_596_800 * SECOND, 253_402_300_800 * SECOND - 1  # the years 1 to 9999
 _YEAR_100 = -59_011_459_200 * SECOND
 _STRAY_SHARE = 0.001
@@ -42,7 +43,7 @@ _DATES = (
     (r"[a-z]{3}, \d\d? [a-z]{3} \d{4}()", "%a, %d %B %Y"),
 )
 _CLOCK = re.compile(
-    r"((?P<gap>[T_:]|,? +)\d\d?(?P<mark>:?)\d\d(?P<seconds>(?P=mark)\d\d(\.\d+)?)?(?P<half> ?[ap]m)?)?"
+    r"((?P<gap>[T_:]|,? +)\d\d?(?P<mark>:?)\d\d(?P<seconds>(?P=mark)\d\d(?P<fraction>\.\d+)?)?(?P<half> ?[ap]m)?)?"
     r"((?P<offset> ?(z|[-+]\d\d(:?\d\d)?))|(?P<utc> (utc|gmt)))?",
     re.IGNORECASE,
 )
@@ -133,6 +134,8 @@ def _from_numbers(numbers: pl.Series, cells: Cells, chosen: str | None) -> tuple
 def _compact_dates(numbers: pl.Series, usual: float) -> pl.Series | None:
     """Numbers such as 20130228 as dates, if nearly all of them are."""
     digits = str(int(usual))
+    if len(digits) == 6 and (numbers % 100).is_between(1, 12).all() and numbers.is_between(190_000, 220_000).all():
+        return _compact_dates(numbers * 100 + 1, usual * 100)  # months, such as 202401
     if len(digits) not in _COMPACT or not 1900 <= int(digits[:4]) < 2200:
         return None
     times = _parsed(numbers.cast(pl.Int64, strict=False).cast(pl.String), _COMPACT[len(digits)])
@@ -192,15 +195,20 @@ def _pattern(example: str, order: str) -> str | None:
             pattern = template.format(mark=date[1], first=first, second=second)
             if clock["gap"]:
                 pattern += f"{clock['gap']}{'%I' if clock['half'] else '%H'}{clock['mark']}%M"
-                pattern += (f"{clock['mark']}%S%.f" if clock["seconds"] else "") + (" %p" if clock["half"] else "")
-            return pattern + (" %#z" if clock["offset"] else clock["utc"] or "")
+                # Polars reads a pattern of fixed length several times as fast.
+                fraction = _FRACTIONS.get(len(clock["fraction"] or ""), "%.f")
+                pattern += (f"{clock['mark']}%S{fraction}" if clock["seconds"] else "") + (
+                    " %p" if clock["half"] else ""
+                )
+            return pattern + ("Z" if clock["offset"] == "Z" else " %#z" if clock["offset"] else clock["utc"] or "")
     return None
 
 
 def _parsed(text: pl.Series, pattern: str) -> pl.Series:
-    times = pl.col("text").str.to_datetime(pattern, strict=False, time_unit="us", time_zone="UTC").dt.epoch("us")
+    slow = not pattern.startswith("%Y") or "%#z" in pattern  # and so worth doing once for each distinct cell
+    times = pl.col("text").str.to_datetime(pattern, strict=False, time_unit="us", time_zone="UTC", cache=slow)
     try:
-        found = text.to_frame("text").lazy().select(times).collect(engine="streaming").to_series()
+        found = text.to_frame("text").lazy().select(times.dt.epoch("us")).collect(engine="streaming").to_series()
     except pl.exceptions.PolarsError as error:
         raise InputError(f"--time-format {quoted(pattern)} cannot be used: {str(error).splitlines()[0]}") from error
     if "%Y" in pattern and (early := found < _YEAR_100).any():  # %Y also accepts "13", as the year 13

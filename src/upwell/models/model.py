@@ -60,7 +60,7 @@ class Model:
         """`demand` is that of the recipe's log and horizon, where it is at hand."""
         events, self.method, self._horizon, lesson, self.reason, self._chosen_at = recipe
         self.threads = thread_count(threads)
-        events.check_for_lists()
+        events.check_users()
         self._fitted = self._fit(events, demand or Demand(Graph.of(events), recipe.ahead, lesson))
 
     def _fit(self, events: Events, demand: Demand) -> _Fitted:
@@ -187,7 +187,6 @@ class Model:
         with _UPDATING:
             if len(later := self.read(source, **options)):
                 recipe = self.recipe.extended(later)
-                recipe.events.check_for_lists()
                 graph = grown(self.lister.graph, self.events, recipe.events)
                 self._fitted = self._fit(recipe.events, Demand(graph, recipe.ahead, recipe.lesson))
         return self

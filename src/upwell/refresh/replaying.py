@@ -112,7 +112,7 @@ def replay(
     schedules, k, seed = _schedules(policies, budgets, max_age), checked_length(k), whole_number("seed", seed, 0)
     given = method_for(method) if isinstance(method, str | Method) else contestant_for(method)
     cores, events = thread_count(threads), read(source, **options)
-    events.check_for_lists()
+    events.check_users()
     cuts, step = _cuts(events, start, every)
     first = events.up_to(cuts[0]).compacted()
     ahead = first.usual_horizon if horizon is None else duration(horizon)

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import cached_property
 from typing import Any
@@ -117,15 +117,12 @@ class Snapshot:
         events, demand = self.events, self.lister.demand
         if events.clock is None or not demand.timed:
             return None
-        if demand.clock.skipped > demand.horizon / 2:  # as between an old log and live events
-            events = replace(events, time=demand.clock.closed(events.clock))
-        first, last = events.period or (0, 0)
+        _, last = events.period or (0, 0)
+        # A gap is usual here, between an old log and live events.
+        setting = Setting(events, last, demand.horizon, demand.horizon, "links").without_lulls()
+        first, last = setting.events.period or (0, 0)
         try:
-            return (
-                Prospects.of(Setting(events, last, demand.horizon, demand.horizon, "links"))
-                if last - first >= demand.horizon
-                else None
-            )
+            return Prospects.of(setting) if last - first >= demand.horizon else None
         except InputError:
             return None
 

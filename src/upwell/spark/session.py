@@ -3,11 +3,13 @@
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 
 from py4j.protocol import Py4JError, Py4JJavaError
 from pyspark.errors import AnalysisException, PySparkException
@@ -55,13 +57,16 @@ def session(master: str | None, threads: int | None) -> Iterator[SparkSession]:
     except (Py4JError, PySparkException) as error:
         raise InputError(f"Spark did not start with --master {quoted(master)}: {_cause(error)}") from error
     try:
+        # Spark's own handler calls the JVM, which Ctrl-C has ended too. This one is not Python's default, and so waits.
+        signal.signal(signal.SIGINT, partial(signal.default_int_handler))
         yield spark
     except AnalysisException as error:
         raise InputError(_cause(error)) from error
     except (Py4JError, PySparkException) as error:
         raise OSError(f"The Spark job failed: {_cause(error)}") from error
     finally:
-        spark.stop()
+        with suppress(Py4JError, OSError):
+            spark.stop()
 
 
 def _cause(error: Exception) -> str:

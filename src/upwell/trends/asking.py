@@ -1,6 +1,6 @@
 """From a log and the user's options to a forecaster's question."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any, cast, get_args
 
@@ -10,6 +10,7 @@ from upwell.data.times import duration, moment, spelled_duration
 from upwell.errors import InputError, quoted
 from upwell.trends.activity import Activity, Count
 from upwell.trends.base import Forecaster, Question
+from upwell.trends.clock import Clock
 from upwell.trends.registry import FORECASTERS
 
 Length = str | timedelta
@@ -35,6 +36,18 @@ class Setting:
         if events.period is None or not (activity := Activity.of(events, self.count, until)).size:
             raise InputError(f"{events.account.source} has no {self.count} with a time to forecast from.")
         return activity
+
+    def without_lulls(self) -> "Setting":
+        """The log with its long gaps closed up, as lists see it. A closure or a late row then ends no trend."""
+        events, clock = self.events, Clock(self.events.timeline, self.horizon)
+        if clock.skipped <= self.horizon / 2:
+            return self
+
+        def closed(part: Events) -> Events:
+            times = events.clock_of(part)
+            return replace(part, time=None if times is None else clock.closed(times), vetted=True)
+
+        return replace(self, events=events.each(closed))
 
     def question(self, past: Activity, k: int, threads: int, finished: Activity | None = None) -> Question:
         if self.horizon < past.resolution and not past.cascades:

@@ -50,6 +50,9 @@ def trending(
     """
     k, setting = checked_length(k), Setting.of(source, horizon, recent, count, options, whole=False)
     forecaster, past = forecaster_for(method, setting), setting.activity(setting.now)
+    if _in_a_lull(past, setting.horizon) and (closed := setting.without_lulls()) is not setting:
+        progress.note("The log ends after a long gap, which is skipped, so that the earlier trend still counts.")
+        setting, past = closed, closed.activity(setting.now)
     question = setting.question(past, k, thread_count(threads), _finished(finished, setting, options))
     with progress.task("Forecasting"):
         forecast = forecaster.forecast(question)
@@ -59,7 +62,11 @@ def trending(
     )
     if forecast.caveat:
         warnings.warn(forecast.caveat, UpwellWarning, stacklevel=2)
-    _warn_of_a_lull(past, setting.horizon)
+    if _in_a_lull(past, setting.horizon):
+        message = (
+            f"The {spelled_duration(setting.horizon)} up to {when} were a lull, and the forecast expects it to go on."
+        )
+        warnings.warn(f"{message} To see the trend before it, give --at an earlier time.", UpwellWarning, stacklevel=2)
     table = Prospects(setting, past, forecast).table(k, rising, history)
     return handed_back(with_item_ids(table, setting.events.items), setting.events.from_pandas)
 
@@ -129,16 +136,12 @@ def _finished(source: Source, setting: Setting, options: dict[str, Any]) -> Acti
     return replace(setting, events=others).activity(end)
 
 
-def _warn_of_a_lull(past: Activity, horizon: int) -> None:
-    usual = past.recent(_LULL_HORIZONS * horizon).sum() / min(_LULL_HORIZONS, max(1, (past.now - past.start) / horizon))
-    last = past.recent(horizon).sum()
-    if last <= _LULL * usual and past.size >= _LULL_ENTRIES and not past.cascades:
-        warnings.warn(
-            f"The {spelled_duration(horizon)} up to {spelled(past.now)} count only {last:,.0f}, and the forecast "
-            "expects that lull to go on. If it is a closure or a stray late row, give --at a time before it.",
-            UpwellWarning,
-            stacklevel=3,
-        )
+def _in_a_lull(past: Activity, horizon: int) -> bool:
+    if past.size < _LULL_ENTRIES or past.cascades:
+        return False
+    lately, span = past.recent(_LULL_HORIZONS * horizon).sum(), max(1, (past.now - past.start) / horizon)
+    usual = lately / min(_LULL_HORIZONS, span) if lately >= _LULL_ENTRIES else past.totals.sum() / span
+    return bool(past.recent(horizon).sum() <= _LULL * usual)
 
 
 def _history(past: Activity, horizon: int, items: Indices) -> Doubles:

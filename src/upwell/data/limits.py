@@ -1,0 +1,44 @@
+"""Refuses, before it is read, a file that this machine could not hold."""
+
+import io
+import zipfile
+
+from upwell.errors import InputError
+
+_ALWAYS_FINE = 100_000_000  # bytes
+_MOST_UNPACKING = 100  # times; logs shrink by about ten
+_MEMORY_A_BYTE, _MEMORY_AN_EVENT = 4, 60  # the least that reading and fitting take
+_CURES = "Use Parquet, fewer events, more memory or --engine spark."
+
+
+def _memory() -> int:
+    import psutil
+
+    return int(psutil.virtual_memory().total)
+
+
+def most_bytes(packed: int | None = None) -> int:
+    """Of a file that is read whole, perhaps unpacked from that many."""
+    if packed is not None and packed * _MOST_UNPACKING <= _ALWAYS_FINE:
+        return _ALWAYS_FINE
+    room = _memory() // _MEMORY_A_BYTE
+    return room if packed is None else min(room, packed * _MOST_UNPACKING)
+
+
+def check_bytes(name: str, size: int, packed: int | None = None) -> None:
+    if size <= _ALWAYS_FINE or size <= most_bytes(packed):
+        return
+    if packed is not None and size > packed * _MOST_UNPACKING:
+        raise InputError(f"{name} unpacks to more than {_MOST_UNPACKING} times its size. If it is a log, unpack it.")
+    raise InputError(f"{name} is over {most_bytes() / 1e9:.1f} GB, a quarter of this machine's memory. {_CURES}")
+
+
+def check_archive(name: str, data: bytes) -> None:
+    if zipfile.is_zipfile(file := io.BytesIO(data)):
+        with zipfile.ZipFile(file) as archive:
+            check_bytes(name, sum(member.file_size for member in archive.infolist()), len(data))
+
+
+def check_rows(name: str, rows: int) -> None:
+    if rows * _MEMORY_AN_EVENT > _ALWAYS_FINE and rows > (most := _memory() // _MEMORY_AN_EVENT):
+        raise InputError(f"{name} has {rows:,} rows, and this machine's memory holds {most:,}. Use --engine spark.")

@@ -1,0 +1,99 @@
+"""Whatever our own parsers are given, they give a sound value or an `InputError`."""
+
+import json
+import zipfile
+from contextlib import suppress
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import upwell
+from upwell.data.event_types import parsed_weights
+from upwell.data.times import duration, moment, spelled, spelled_duration
+from upwell.declared import MOST_VARIANTS, expand_spec
+from upwell.evaluation.registry import SPLITS
+from upwell.models.registry import RECOMMENDERS
+from upwell.refresh.registry import POLICIES
+from upwell.trends.registry import FORECASTERS
+
+REGISTRIES = RECOMMENDERS, FORECASTERS, POLICIES, SPLITS
+ODD = ["nan", "inf", "1e400", "1e-400", "٣", "²", "9" * 30, "9" * 5_000, "\0", "\ud800", "self", "0000", "2024-02-30"]
+PIECES = st.sampled_from([*"0179.-+:/,=e dhmswTZ_", "mo", "0.5", "2024-01-01", "9999-12-31", "0001-01-01", *ODD])
+VALUES = st.lists(PIECES, max_size=7).map("".join) | st.text(max_size=6)
+JSON = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | VALUES | st.sampled_from(["<f8", "|O", "Int8", "ease"]),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(VALUES, inner, max_size=2),
+    max_leaves=4,
+)
+
+
+@settings(max_examples=1_500)
+@given(st.data())
+def test_specs(data):
+    registry = data.draw(st.sampled_from(REGISTRIES))
+    name = data.draw(st.sampled_from(list(registry.places)))
+    keys = st.sampled_from([*registry[name].model_fields, "self", ""])
+    spec = f"{name}:" + ",".join(map("=".join, data.draw(st.lists(st.tuples(keys, VALUES), max_size=2))))
+    with suppress(upwell.InputError):
+        assert 0 < len(expand_spec(spec)) <= MOST_VARIANTS
+    with suppress(upwell.InputError):
+        parsed = registry.parse(spec)
+        try:
+            assert registry.parse(str(parsed)) == parsed
+        except upwell.InputError:
+            pytest.fail(f"{spec!r} is accepted, and its own text {parsed} is not")
+
+
+@settings(max_examples=1_500)
+@given(VALUES)
+def test_lengths_moments_and_weights(text):
+    with suppress(upwell.InputError):
+        length = duration(text)
+        assert length > 0
+        assert spelled_duration(length)[-1] in "smhd"
+    with suppress(upwell.InputError):
+        assert spelled(moment(text))[-3] == ":"
+    with suppress(upwell.InputError):
+        assert all(abs(weight) < float("inf") for weight in parsed_weights(f"buy={text}").values())
+
+
+def places(value, path=()):
+    yield path
+    keys = value if isinstance(value, dict) else range(min(len(value), 2)) if isinstance(value, list) else ()
+    for key in keys:
+        yield from places(value[key], (*path, key))
+
+
+@pytest.fixture(scope="module")
+def members(tmp_path_factory, shop):
+    upwell.fit(shop, "timely:horizon=14d").save(path := tmp_path_factory.mktemp("model") / "shop.upwell")
+    with zipfile.ZipFile(path) as archive:
+        return path, {name: archive.read(name) for name in archive.namelist()}
+
+
+@settings(max_examples=400)
+@given(data=st.data())
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_saved_models(members, data):
+    """The checksums are right, so that the damage reaches upwell's own reader."""
+    path, members = members[0], dict(members[1])
+    name = data.draw(st.sampled_from([*members, *["upwell.json"] * len(members)]))
+    if name == "upwell.json":
+        holder = manifest = json.loads(members[name])
+        *way, last = data.draw(st.sampled_from(list(places(manifest))[1:]))
+        for key in way:
+            holder = holder[key]
+        holder[last] = data.draw(JSON)
+        members[name] = json.dumps(manifest)
+    else:
+        at, damage = data.draw(st.integers(0, len(members[name]))), data.draw(st.binary(min_size=8, max_size=8))
+        members[name] = members[name][:at] + damage + members[name][at + 8 :]
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    with suppress(upwell.InputError):
+        model = upwell.load(path)
+        lists = model.recommend(k=3)
+        assert len(lists) == 3 * len(model.events.users)
+        assert all(abs(score) < float("inf") for score in lists["score"])
