@@ -189,3 +189,14 @@ def test_public_logs_need_no_options(public_log, name, events, users, items):
     assert (len(model.events), len(model.events.users), len(model.events.items)) == (events, users, items)
     assert model.events.period
     assert len(model.recommend()) == 10 * users
+
+
+def test_quantities_as_accountants_write_them(write):
+    def quantities(*cells):
+        return upwell.read(write("user;item;qty\n" + "".join(f"a;x;{cell}\n" for cell in cells))).quantity.tolist()
+
+    assert quantities("(2)", "3-", "−4", "5") == [-2, -3, -4, 5]
+    assert quantities("1.200", "0.500", "3") == [1.2, 0.5, 3]
+    assert quantities("1.200", "2,5") == [1200, 2.5]
+    with pytest.raises(upwell.InputError, match=r"line 3: '1.200' .* a thousands point"):
+        quantities("3", "1.200")

@@ -160,7 +160,9 @@ class Events(Divisible):
             return None
         if self.rules.rating_top is not None:
             above = self._counted("rating", lambda rating: rating > top)
-            cure = f"the log's scale ends at {top:g}, and {above:,} of these ratings pass it. Rescale them, or fit again on all events."
+            cure = (
+                f"the log's scale ends at {top:g}, and {above:,} of these ratings pass it. Rescale them, or fit anew."
+            )
             return cure if above > _OFF_SCALE * self.size else None
         disliked = self._counted("rating", self.dislikes)
         if top == 1 or disliked <= max(_MOSTLY * self.size, _FEW_RATINGS):

@@ -19,6 +19,8 @@ def numbers_in(cells: Cells, what: str, cure: str | None = None) -> pl.Series:
         if numbers.null_count() > filled.null_count():
             filled = text_of(filled)
             numbers = _plain(filled, cells).cast(pl.Float64, strict=False)
+        if what != "rating" and (numbers % 1 != 0).any():
+            _refuse_thousands_points(text_of(filled), cells)
     cells.refuse_any(
         filled.is_not_null() & ~numbers.is_finite().fill_null(False),
         f"is not a {what}. " + (cure or f"Put a number there or empty the cell; --{what}-col chooses another column."),
@@ -26,8 +28,17 @@ def numbers_in(cells: Cells, what: str, cure: str | None = None) -> pl.Series:
     return numbers
 
 
+def _refuse_thousands_points(text: pl.Series, cells: Cells) -> None:
+    """Where 1.200 stands among whole numbers, and nothing shows that the point is a decimal one."""
+    pointed, grouped = text.str.contains(".", literal=True), text.str.contains(_POINT_GROUPS)
+    if (pointed == grouped).all() and not pointed.all() and not text.str.contains(",", literal=True).any():
+        problem = "may have a decimal point or a thousands point. Export 1200 plainly, or every number with decimals."
+        cells.refuse_any(grouped, problem)
+
+
 def _plain(text: pl.Series, cells: Cells) -> pl.Series:
-    """Without thousands separators, and with a point for a decimal comma."""
+    """Without thousands separators, with a point for a decimal comma, and with a plain minus for an accountant's."""
+    text = text.str.replace(r"^(?:−(.*)|\((\d.*)\)|(\d.*)-)$", "-${1}${2}${3}")
     text = text.str.replace_all(r"(\d)[ \u{a0}\u{202f}'](\d{3})", "${1}${2}")
     with_comma = text.str.contains(",", literal=True)
     if not with_comma.any():
