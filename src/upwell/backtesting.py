@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from functools import partial
 from typing import Any
 
@@ -14,7 +14,7 @@ from upwell._kernels.threads import thread_count
 from upwell.arguments import checked_length, checked_runs, labelled
 from upwell.data.frames import Table
 from upwell.data.reading import Source
-from upwell.data.times import duration
+from upwell.data.times import EPOCH, duration
 from upwell.declared import expand_spec
 from upwell.errors import InputError
 from upwell.evaluation import backtests
@@ -63,19 +63,27 @@ def backtest(
 
 def _forecasters(methods: Any, setting: Setting, sweeps: dict[str, Sweep]) -> dict[str, backtests.Predict]:
     chosen: dict[str, backtests.Predict] = {}
+    own: set[str] = set()
+
+    def add(name: str, predict: backtests.Predict, built_in: bool) -> None:
+        """One of upwell's may be named twice, as by sweeps that overlap."""
+        if name in (own if built_in else chosen):
+            raise InputError(f"Two forecasters are called {name!r}. Pass a dict of labels and forecasters.")
+        chosen[name] = predict
+        if not built_in:
+            own.add(name)
+
     for label, method in labelled(methods):
         if isinstance(method, str):
             for spec, swept in expand_spec(method):
                 name = spec if swept else label or method.strip()
-                chosen[name] = forecaster_for(spec, setting).forecast
+                add(name, forecaster_for(spec, setting).forecast, built_in=True)
                 sweeps |= {name: Sweep(method, swept)} if swept else {}
         elif isinstance(method, Forecaster) or not callable(method):
-            chosen[label or str(method)] = forecaster_for(method, setting).forecast
+            add(label or str(method), forecaster_for(method, setting).forecast, built_in=True)
         else:
             name = label or getattr(method, "__name__", type(method).__name__)
-            if name in chosen:
-                raise InputError(f"Two forecasters are called {name!r}. Pass a dict of labels and forecasters.")
-            chosen[name] = partial(_ask, method, name, setting)
+            add(name, partial(_ask, method, name, setting), built_in=False)
     if not chosen:
         raise InputError("There is no forecaster to backtest.")
     return chosen
@@ -98,7 +106,7 @@ class Past:
 
     @property
     def at(self) -> datetime:
-        return datetime.fromtimestamp(0, UTC) + timedelta(microseconds=self._question.past.now)
+        return EPOCH + timedelta(microseconds=self._question.past.now)
 
     @property
     def horizon(self) -> timedelta:

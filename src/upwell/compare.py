@@ -127,7 +127,8 @@ def _splits(specs: str | Sequence[str], sweeps: dict[str, Sweep]) -> dict[str, S
 def _entries(methods: Any, tune: str | None, has_test: bool, sweeps: dict[str, Sweep]) -> list[Contestant | Tuned]:
     entries: dict[str, Contestant | Tuned] = {}
     for label, method in labelled(methods):
-        if isinstance(method, outsiders.Lists) and not has_test:
+        several = method if isinstance(method, list | tuple) else [method]
+        if not has_test and any(isinstance(one, outsiders.Lists) for one in several):
             raise InputError(
                 "Lists from elsewhere may have seen the whole log, so they need their own probe: give --test."
             )
@@ -138,7 +139,8 @@ def _entries(methods: Any, tune: str | None, has_test: bool, sweeps: dict[str, S
         for entry in (
             _of_text(label, method, tune, sweeps) if isinstance(method, str) else [contestant_for(method, label)]
         ):
-            if entry.label in entries and not isinstance(method, str | Method):
+            # One of upwell's may be named twice, as by sweeps that overlap.
+            if entry.label in entries and not (_is_built_in(entry) and _is_built_in(entries[entry.label])):
                 raise InputError(f"Two methods are called {quoted(entry.label)}. Pass a dict of labels and methods.")
             entries[entry.label] = entry
     if not entries:
@@ -146,6 +148,10 @@ def _entries(methods: Any, tune: str | None, has_test: bool, sweeps: dict[str, S
     if tune and not any(isinstance(entry, Tuned) for entry in entries.values()):
         raise InputError("--tune needs a method with values to choose from, such as hybrid:lam=0:1:0.1.")
     return list(entries.values())
+
+
+def _is_built_in(entry: Contestant | Tuned) -> bool:
+    return all(one.built_in for one in (entry.candidates if isinstance(entry, Tuned) else [entry]))
 
 
 def _of_text(label: str | None, text: str, tune: str | None, sweeps: dict[str, Sweep]) -> Iterator[Contestant | Tuned]:
