@@ -1,18 +1,16 @@
 """Runs forecasters at earlier moments, and scores them on what happened next."""
 
-from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from pydantic import Field
 
 from upwell import progress
 from upwell._kernels.sparse import Doubles, Indices
 from upwell.data.times import spelled, spelled_duration
-from upwell.declared import Named
 from upwell.errors import InputError, counted
+from upwell.evaluation.cuts import Cuts
 from upwell.evaluation.results import Section
 from upwell.evaluation.tally import Tally
 from upwell.metrics.base import Metric
@@ -24,38 +22,6 @@ Predict = Callable[[Question], Forecast]
 
 _CASCADE_FOLDS = 5
 _RESAMPLES = 200
-
-
-class Cuts(Named):
-    """The moments at which a backtest forecasts."""
-
-    usual_runs: ClassVar[int]
-
-    @abstractmethod
-    def moments(self, times: Indices, runs: int, seed: int) -> Indices: ...
-
-
-class RollingCuts(Cuts):
-    """Cuts spread evenly by the share of the links before them."""
-
-    name = "time"
-    usual_runs = 8
-    start: float = Field(default=0.4, ge=0.01, le=0.99, description="the share of the links before the first cut")
-    end: float = Field(default=0.89, ge=0.01, le=0.999, description="the share of the links before the last cut")
-
-    def moments(self, times: Indices, runs: int, seed: int) -> Indices:
-        return np.asarray(np.quantile(times, np.linspace(self.start, self.end, runs), method="lower"), np.int64)
-
-
-class RandomCuts(Cuts):
-    """The protocol of Abbas et al. (2018): random moments in the middle third of the log's span."""
-
-    name = "random"
-    usual_runs = 10
-
-    def moments(self, times: Indices, runs: int, seed: int) -> Indices:
-        shares = np.random.default_rng(seed).uniform(1 / 3, 2 / 3, runs)
-        return np.asarray(times[0] + (times[-1] - times[0]) * shares, np.int64)
 
 
 class Trial(NamedTuple):

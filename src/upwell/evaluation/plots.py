@@ -125,15 +125,15 @@ def _against_outcomes(outcomes: pl.DataFrame) -> Picture:
     return _picture(figure, "Each predicted top item's forecast against its outcome. On the line, they agree.")
 
 
-def quality_against_cost(points: pl.DataFrame) -> Picture:
-    """For a replay, whose last point is always-fresh."""
+def quality_against_cost(points: pl.DataFrame, quality: float) -> Picture:
+    """For a replay, whose last point is always-fresh. A line marks the share `quality` of its hit rate."""
     with matplotlib.rc_context(_STYLE):
         figure, fresh, value = Figure((8, 4), layout="constrained"), points["hit_rate"][-1], pl.col("hit_rate")
         rows = points.filter(pl.col("cost") > 0).with_columns(
             method="policy", value=value, low=value - pl.col("margin"), high=value + pl.col("margin")
         )
         _curves(panel := figure.subplots(), rows, "cost", rows["policy"].unique(maintain_order=True).to_list())
-        panel.axhline(0.95 * fresh, color="0.5", linewidth=1, linestyle=":", label="95% of always-fresh")
+        panel.axhline(quality * fresh, color="0.5", linewidth=1, linestyle=":", label=f"{quality:.0%} of always-fresh")
         panel.set(xscale="log", xlabel="lists recomputed, as a share of always-fresh", ylabel="hit rate")
         panel.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         panel.xaxis.set(major_formatter=lambda share, _: f"{share * 100:g}%", minor_formatter=NullFormatter())

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from upwell.declared import Registry
 
 if TYPE_CHECKING:
-    from upwell.evaluation.backtests import Cuts
+    from upwell.evaluation.cuts import Cuts
     from upwell.evaluation.splits import Split
 
 SPLITS: "Registry[Split]" = Registry(
@@ -18,5 +18,5 @@ SPLITS: "Registry[Split]" = Registry(
 )
 CUTS: "Registry[Cuts]" = Registry(
     "split",
-    {"time": "upwell.evaluation.backtests.RollingCuts", "random": "upwell.evaluation.backtests.RandomCuts"},
+    {"time": "upwell.evaluation.cuts.RollingCuts", "random": "upwell.evaluation.cuts.RandomCuts"},
 )

@@ -158,7 +158,6 @@ class Results:
             and len(ours.values) == len(theirs.values)
         }
         p_values = holm(np.array([gap.p_value for gap in paired.values()]), max(tests, len(paired)))
-        sign = 1 if self.metrics[metric].higher_is_better else -1
         return [
             Difference(
                 *pair,
@@ -168,7 +167,7 @@ class Results:
                 gap.value - gap.margin,
                 gap.value + gap.margin,
                 float(p_value),
-                wins=sum(sign * value > 0 for value in gap.values),
+                wins=sum(self.metrics[metric].merit(value) > 0 for value in gap.values),
                 runs=len(gap.values),
             )
             for (pair, gap), p_value in zip(paired.items(), p_values, strict=True)

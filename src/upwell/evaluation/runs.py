@@ -94,7 +94,7 @@ class _Run:
             estimate = metric.measure(self._outcome(candidate, job, {tuned.metric: metric})[0])
             if estimate is None:
                 raise InputError(f"{candidate.label} has no {tuned.metric} to tune by. {NEEDS_SCORES}")
-            return float(estimate.value) * (1 if metric.higher_is_better else -1)
+            return metric.merit(estimate.value)
 
         best = max(tuned.candidates, key=merit)
         self.chosen[tuned.label].append(best.label)

@@ -13,7 +13,7 @@ from pydantic import ConfigDict, Field, InstanceOf
 from upwell._kernels.sparse import Doubles, Indices, among, keys_of, subset
 from upwell.data.events import Events
 from upwell.data.graph import Graph
-from upwell.data.times import NO_TIME, moment, spelled, spelled_duration
+from upwell.data.times import NO_TIME, Times, moment, spelled, spelled_duration
 from upwell.declared import Named
 from upwell.errors import InputError, counted
 from upwell.evaluation.folds import Fold
@@ -37,6 +37,12 @@ class Log:
     @cached_property
     def graph(self) -> Graph:
         return Graph.of(self.events)
+
+    @property
+    def link_times(self) -> Times:
+        """Of the links that have one."""
+        times = self.graph.times
+        return np.zeros(0, np.int64) if times is None else times[times != NO_TIME]
 
 
 class Split(Named):
@@ -164,8 +170,7 @@ class TimeSplit(Split):
         _period(log.events)
         if self.at is not None:
             return [moment(self.at)]
-        times = log.graph.times
-        if times is None or not len(times := times[times != NO_TIME]):
+        if not len(times := log.link_times):
             raise InputError(f"{log.events.account.source} has no link with a time, so it cannot be cut.")
         return sorted(
             set(np.quantile(times, np.linspace(self.start, max(self.start, self.end), runs), method="lower").tolist())

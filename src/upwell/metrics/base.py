@@ -13,3 +13,7 @@ class Metric(Generic[Subject]):
     higher_is_better: bool = True
     most: float = 1.0
     needs_ranks: bool = False
+
+    def merit(self, value: float) -> float:
+        """A value or a difference, signed so that higher is better."""
+        return value if self.higher_is_better else -value

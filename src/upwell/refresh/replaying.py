@@ -19,7 +19,7 @@ from upwell.choosing import choose
 from upwell.compare import contestant_for
 from upwell.data.events import Events
 from upwell.data.reading import Source, read
-from upwell.data.times import DAY, NO_TIME, default_horizon, duration, spelled, spelled_duration
+from upwell.data.times import DAY, default_horizon, duration, spelled, spelled_duration
 from upwell.declared import expand_spec
 from upwell.errors import InputError, counted
 from upwell.evaluation.contestants import Contestant, Job
@@ -183,8 +183,7 @@ def _cuts(events: Events, start: float, every: str | timedelta | None) -> tuple[
     """The start of each tick that has events, and the length of a tick."""
     if not isinstance(start, int | float) or not 0 < start < 1:
         raise InputError(f"--start is the share of the links before the replay, between 0 and 1, not {start!r}.")
-    times = Log(events).graph.times
-    if events.clock is None or times is None or not len(times := times[times != NO_TIME]):
+    if events.clock is None or not len(times := Log(events).link_times):
         raise InputError(
             f"{events.account.source} has no times, which a replay needs. Name their column with --time-col."
         )

@@ -105,7 +105,7 @@ class ReplayReport(Report):
         if plotted:
             from upwell.evaluation.plots import quality_against_cost
 
-            yield quality_against_cost(self._points)
+            yield quality_against_cost(self._points, _USUAL_QUALITY)
         yield Grid(
             ["policy", "budget", "hit_rate", "of fresh", *(name.replace("_", " ") for name in _WORK)],
             [
