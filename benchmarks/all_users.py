@@ -17,8 +17,7 @@ import upwell
 
 K = 10
 NEIGHBOURS = 100
-TARGET_LOGS = ("ml-1m", "retail", "movietweetings", "gowalla")
-OTHER_LOGS = ("facebook", "ml-latest-small", "ml-100k")
+LOGS = ("ml-1m", "retail", "movietweetings", "gowalla", "facebook", "ml-latest-small", "ml-100k")
 CHECKED_USERS = 500
 
 
@@ -98,10 +97,8 @@ def main():
     folders = parser.parse_args().folders
     warnings.simplefilter("ignore", implicit.utils.ParameterWarning)
     print_header("log", "upwell", *PEERS, "fastest peer / upwell", "upwell exact", "sparse_dot_topn exact")
-    ratios = {name: compare(name, logs.matrix_of(logs.pairs(name, folders))) for name in TARGET_LOGS + OTHER_LOGS}
-    print(
-        f"\nGeometric mean over {', '.join(TARGET_LOGS)}: {statistics.geometric_mean(map(ratios.get, TARGET_LOGS)):.2f}"
-    )
+    ratios = [compare(name, logs.matrix_of(logs.pairs(name, folders))) for name in LOGS]
+    print(f"\nGeometric mean: {statistics.geometric_mean(ratios):.2f}")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Peak memory and time of `upwell evaluate` on Gowalla, and of `upwell recommend` on 10 million generated links."""
+"""Peak memory and time of `upwell evaluate` on Gowalla, and of `upwell recommend` on large generated logs."""
 
 import argparse
 import multiprocessing
@@ -11,6 +11,7 @@ from measure import THREADS, UPWELL, print_header, print_row, run
 
 LINKS = 10_000_000
 SHAPES = ((100_000, 10_000), (1_000_000, 50_000), (500_000, 500_000))
+LARGEST = 100_000_000, 4_000_000, 50_000
 
 
 def write_log(path, users, items):
@@ -19,6 +20,18 @@ def write_log(path, users, items):
     log = generate(3 * LINKS, users, items).unique(["user_id", "item_id"], maintain_order=True).head(LINKS)
     assert len(log) == LINKS
     log.write_csv(path)
+
+
+def write_events(path):
+    from upwell.data.generated import generate
+
+    generate(*LARGEST).write_parquet(path)
+
+
+def in_another_process(job, *arguments):
+    """A child's peak starts from the size of its parent."""
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        pool.apply(job, arguments)
 
 
 def measured(label, *arguments):
@@ -39,10 +52,12 @@ def main():
             "evaluate on Gowalla, all metrics", "evaluate", train, "--test", test, "--method", "hybrid", "-o", lists
         )
         for users, items in SHAPES:
-            # In another process, since a child's peak starts from the size of its parent.
-            with multiprocessing.get_context("spawn").Pool(1) as pool:
-                pool.apply(write_log, (log, users, items))
+            in_another_process(write_log, log, users, items)
             measured(f"recommend, {users:,} users and {items:,} items", "recommend", log, "-o", lists)
+        in_another_process(write_events, events := Path(folder, "log.parquet"))
+        measured(
+            "recommend, {:,} events of {:,} users and {:,} items".format(*LARGEST), "recommend", events, "-o", lists
+        )
 
 
 if __name__ == "__main__":

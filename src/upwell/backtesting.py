@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from threadpoolctl import threadpool_limits
 
 from upwell._kernels.sparse import Doubles
 from upwell._kernels.threads import thread_count
@@ -54,8 +55,9 @@ def backtest(
     cascades, sweeps = setting.events.rules.cascades, dict[str, Sweep]()
     methods = (USUAL_FOR_CASCADES if cascades else USUAL_FORECASTERS) if methods is None else methods
     metrics = {name: metric for name, metric in TREND_METRICS.items() if cascades or name not in ONLY_FOR_CASCADES}
-    trial = backtests.Trial(setting, _forecasters(methods, setting, sweeps), metrics, k, seed, thread_count(threads))
-    section = backtests.of_cascades(trial) if cascades else backtests.at_cuts(trial, split, cuts, runs)
+    trial = backtests.Trial(setting, _forecasters(methods, setting, sweeps), metrics, k, seed)
+    with threadpool_limits(thread_count(threads), "blas"):
+        section = backtests.of_cascades(trial) if cascades else backtests.at_cuts(trial, split, cuts, runs)
     title = f"The top {k} of {setting.events.account.source}, backtested"
     results = Results(title, metrics, "precision", [section], sweeps, unit="cascade" if cascades else "cut")
     return Report(results, setting.events.from_pandas)

@@ -200,3 +200,8 @@ def test_quantities_as_accountants_write_them(write):
     assert quantities("1.200", "2,5") == [1200, 2.5]
     with pytest.raises(upwell.InputError, match=r"line 3: '1.200' .* a thousands point"):
         quantities("3", "1.200")
+
+
+def test_a_workbooks_decimals_are_no_thousands(tmp_path):
+    pl.DataFrame({"user": [1, 2], "item": [1, 1], "qty": [1.125, 3]}).write_excel(tmp_path / "log.xlsx")
+    assert upwell.read(tmp_path / "log.xlsx").quantity.tolist() == [1.125, 3]

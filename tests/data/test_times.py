@@ -162,5 +162,7 @@ def test_months_and_fractions_of_any_length():
         return upwell.read({"user": "a", "item": "x", "time": cells}).time.tolist()
 
     assert times([202312, 202401]) == [moment("2023-12-01"), moment("2024-01-01")]
+    with pytest.raises(upwell.InputError, match="'202413'"):
+        times([202401] * 20 + [202413])
     cells = [f"2024-01-01T00:00:00{end}" for end in ("", ".5", ".250", ".000001Z", "Z", ".123456789", "+01:00")]
     assert times(cells) == [moment(cell) for cell in cells]

@@ -11,6 +11,8 @@ from strategies import link_matrices, routed, seeds
 import upwell
 from upwell.data import graph
 from upwell.data.generated import generate
+from upwell.data.times import timeline_of
+from upwell.trends.clock import Clock
 
 DAY, START = 86_400, 1_700_000_000
 
@@ -145,3 +147,9 @@ def test_working_in_slices_or_from_a_warm_model_changes_no_list(monkeypatch, net
         assert pl.concat(model.recommend(user, repeats=repeats) for user in model.events.users.values).equals(
             expected[repeats]
         )
+
+
+def test_a_trickle_of_late_events_shares_one_allowance():
+    times = np.append(np.arange(0, 700_000, 100), 700_000 + 10_000 * np.arange(1, 30))
+    # A horizon usually holds 700 events, so 29 make up for a third of one.
+    assert Clock(timeline_of(times), 70_000).ages(np.array([699_900])) == pytest.approx(8 * 29 / 700, rel=0.05)

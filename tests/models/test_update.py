@@ -111,7 +111,13 @@ def test_an_update_that_ends_a_stray_dates_its_link():
 
 
 def test_a_batch_on_another_scale_or_without_its_types_is_refused(shop):
-    with pytest.raises(upwell.InputError, match="ends at 5, and 30 of these"):
-        upwell.fit(shop, "mass").update(shop.head(30).with_columns(rating=8))
+    with pytest.raises(upwell.InputError, match="30 ratings above the log's scale, which ends at 5"):
+        upwell.fit(shop, "mass").update(upwell.read(shop.head(30).with_columns(rating=8)))
     with pytest.raises(upwell.InputError, match="need a type"):
         upwell.fit(shop.with_columns(event=pl.lit("buy")), "mass", event_weights="buy=9").update(shop.head(3))
+
+
+def test_changing_the_table_afterwards_changes_no_model(shop):
+    table = shop.with_columns(pl.col("rating").cast(float)).to_pandas()
+    events = upwell.read(table)
+    assert not any(np.shares_memory(table[name].to_numpy(), getattr(events, name)) for name in ("rating", "time"))

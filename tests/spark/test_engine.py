@@ -139,7 +139,7 @@ def test_no_partition_decides_how_a_column_is_read(frame, same):
 def test_one_rare_date_settles_the_order_of_all(frame, same):
     log = generate(60_000, 300, 40).with_columns(time=pl.format("0{}/03/2024", pl.int_range(pl.len()) % 9 + 1))
     log[59_000, "time"] = "13/03/2024"
-    same(upwell.spark.trending(frame(log), "1d", method="decay"), upwell.trending(log, "1d", method="decay"))
+    same(upwell.spark.trending(frame(log), "1d"), upwell.trending(log, "1d"))
 
 
 def test_parquet_keeps_its_ids_and_times(session, tmp_path):

@@ -243,7 +243,7 @@ def test_cascade_inputs(cascades, log):
         upwell.trending(log, cascades=True)
 
 
-@pytest.mark.parametrize("days", [20, 100])
+@pytest.mark.parametrize("days", [3, 6, 20, 100])
 def test_one_late_row_leaves_the_trend_as_it_was(log, days):
     usual = upwell.trending(log, "7d", 20)
     late = log.sort("time").tail(1).with_columns(pl.col("time") + timedelta(days), user_id=pl.lit(10**6, pl.Int64))

@@ -149,4 +149,6 @@ def text_sheet(name: str, data: bytes, given: Collection[str], separator: str | 
             )
         return columns
 
-    return Sheet(name, layout.header, layout.width, load, place, rows_above=layout.start - bool(layout.header))
+    return Sheet(
+        name, layout.header, layout.width, load, place, rows_above=layout.start - bool(layout.header), is_text=True
+    )

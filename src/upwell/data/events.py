@@ -40,7 +40,7 @@ ABSENT: dict[str, Any] = {"time": NO_TIME, "rating": np.nan, "quantity": 1.0, "w
 _SCALE_TOPS = (1, 5, 10, 100)
 _FRINGE, _MOST_BULKS = 0.01, 3
 _COVERED = 0.999
-_MOSTLY, _OFF_SCALE, _FEW_RATINGS = 0.8, 0.05, 20
+_MOSTLY, _OFF_SCALE, _FEW_RATINGS = 0.8, 0.05, 100
 
 
 def _above_tops(ratings: Amounts) -> NDArray[np.int64]:
@@ -153,24 +153,24 @@ class Events(Divisible):
         if not self.n_users:
             raise InputError(self.account.no_users or f"{self.account.source}: no row has a user. Check --user-col.")
 
-    @cached_property
-    def misfit(self) -> str | None:
-        """Why the ratings do not fit their scale, if they do not."""
-        if self.rating is None or self.rules.min_rating is not None or not (top := self.rating_top):
-            return None
-        if self.rules.rating_top is not None:
-            above = self._counted("rating", lambda rating: rating > top)
-            cure = (
-                f"the log's scale ends at {top:g}, and {above:,} of these ratings pass it. Rescale them, or fit anew."
+    def check_scale(self) -> None:
+        """Refuse ratings that pass the scale of the log that they join, or that nearly all read as dislikes."""
+        if self.rating is None or self.rules.min_rating is not None:
+            return
+        if (top := self.rules.rating_top) is not None:
+            if (above := self._counted("rating", lambda rating: rating > top)) > _OFF_SCALE * self.size:
+                raise InputError(
+                    f"{self.account.source} has {counted(above, 'rating')} above the log's scale, "
+                    f"which ends at {top:g}. Rescale them, or fit anew on all events."
+                )
+        elif self.rating_top != 1 and (disliked := self._counted("rating", self.dislikes)) > max(
+            _MOSTLY * self.size, _FEW_RATINGS
+        ):
+            raise InputError(
+                f"{self.account.source}: on a scale up to {self.rating_top:g}, {disliked:,} of {self.size:,} "
+                "ratings would count as dislikes. Say which count as links with --min-rating, "
+                "or ignore them with --rating-col -."
             )
-            return cure if above > _OFF_SCALE * self.size else None
-        disliked = self._counted("rating", self.dislikes)
-        if top == 1 or disliked <= max(_MOSTLY * self.size, _FEW_RATINGS):
-            return None
-        return (
-            f"on a scale up to {top:g}, {disliked:,} of {self.size:,} ratings would count as dislikes. "
-            "Say which count as links with --min-rating, or ignore them with --rating-col -."
-        )
 
     def _counted(self, column: str, holds: Callable[[NDArray[Any]], NDArray[Any]]) -> int:
         return self.total(lambda part: int(np.count_nonzero(holds(part.columns[column]))))

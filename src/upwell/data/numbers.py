@@ -19,7 +19,7 @@ def numbers_in(cells: Cells, what: str, cure: str | None = None) -> pl.Series:
         if numbers.null_count() > filled.null_count():
             filled = text_of(filled)
             numbers = _plain(filled, cells).cast(pl.Float64, strict=False)
-        if what != "rating" and (numbers % 1 != 0).any():
+        if cells.sheet.is_text and what != "rating" and (numbers % 1 != 0).any():
             _refuse_thousands_points(text_of(filled), cells)
     cells.refuse_any(
         filled.is_not_null() & ~numbers.is_finite().fill_null(False),

@@ -68,6 +68,7 @@ def read_further(source: Source, log: Events, options: dict[str, Any]) -> Events
     later = read_more(source, asked, rules)
     if later.account.no_users:
         raise InputError(later.account.no_users)
+    replace(later, rules=rules).check_scale()
     if rules.event_weights and len(later) and later.weight is None:
         raise InputError(f"{later.account.source}: the log is weighed by type of event, so new events need a type.")
     return later
@@ -92,10 +93,10 @@ def read_more(source: Source, options: ReadOptions, rules: Rules) -> Events:
             events = _read_tables(source, options, given_rules(options, rules))
     if len(events) > MOST_EVENTS:
         raise InputError(f"{events.account.source}: upwell takes up to {MOST_EVENTS:,} events on one machine.")
+    if not isinstance(source, Events):  # a stored log always opens
+        events.check_scale()
     events = events if options.at is None or not events.size else events.until(options.at)
     _ = events.rating_top  # refuses an unknown scale now, not at first use
-    if not (isinstance(source, Events) and events.rules.rating_top) and events.misfit:  # a stored log always opens
-        raise InputError(f"{events.account.source}: {events.misfit}")
     return events
 
 
@@ -180,7 +181,8 @@ def events_at(sheet: Sheet, positions: Positions, options: ReadOptions, rules: R
                     f"Keep them with --{role}-col -, or drop them with --{role}-col {name}."
                 )
             left_out[f"with no {role}"], kept = int(empty.sum()), kept & ~empty
-    arrays: dict[str, Any] = {role: column.fill_null(0).to_numpy() for role, column in values.items()}
+    # Writable arrays are copies, so the caller may change their table.
+    arrays: dict[str, Any] = {role: column.fill_null(0).to_numpy(writable=True) for role, column in values.items()}
     if (by_type := arrays.pop("event", None)) is not None:
         left_out["of a type that weighs 0"], kept = int(np.sum(kept & (by_type == 0))), kept & (by_type != 0)
         arrays["weight"] = arrays.get("weight", 1.0) * by_type

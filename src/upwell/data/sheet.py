@@ -20,6 +20,8 @@ class Sheet:
     typed: bool = False
     """Whether a program made its cells. Otherwise people may have, and space around them means nothing."""
     rows_above: int = 0
+    is_text: bool = False
+    """Whether its numbers are as someone spelled them."""
     excerpt: bool = False
     """Whether it is some rows of a larger table. Then a column that is empty here still counts."""
     wordy: tuple[int, ...] = ()

@@ -29,7 +29,7 @@ _COMPACT = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 _FRACTIONS = {0: "", 4: ".%3f", 7: ".%6f", 10: ".%9f"}
 _EARLIEST, _LATEST = -62_135_596_800 * SECOND, 253_402_300_800 * SECOND - 1  # the years 1 to 9999
 _YEAR_100 = -59_011_459_200 * SECOND
-_STRAY_SHARE = 0.001
+_STRAY_SHARE, _MOSTLY_MONTHS = 0.001, 0.9
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 _DATES = (
@@ -134,7 +134,7 @@ def _from_numbers(numbers: pl.Series, cells: Cells, chosen: str | None) -> tuple
 def _compact_dates(numbers: pl.Series, usual: float) -> pl.Series | None:
     """Numbers such as 20130228 as dates, if nearly all of them are."""
     digits = str(int(usual))
-    if len(digits) == 6 and (numbers % 100).is_between(1, 12).all() and numbers.is_between(190_000, 220_000).all():
+    if len(digits) == 6 and (numbers % 100).is_between(1, 12).sum() > _MOSTLY_MONTHS * numbers.count():
         return _compact_dates(numbers * 100 + 1, usual * 100)  # months, such as 202401
     if len(digits) not in _COMPACT or not 1900 <= int(digits[:4]) < 2200:
         return None

@@ -30,7 +30,6 @@ class Trial(NamedTuple):
     metrics: Mapping[str, Metric[Verdict]]
     k: int
     seed: int
-    threads: int
 
 
 def at_cuts(trial: Trial, split: str, cuts: Cuts, runs: int | None) -> Section:
@@ -52,7 +51,7 @@ def at_cuts(trial: Trial, split: str, cuts: Cuts, runs: int | None) -> Section:
     verdicts: dict[str, list[Verdict]] = {label: [] for label in trial.forecasters}
     with progress.task("Backtesting", total=len(moments) * len(verdicts)) as advance:
         for cut in moments:
-            question = setting.question(setting.activity(cut), trial.k, trial.threads)
+            question = setting.question(setting.activity(cut), trial.k)
             truth = setting.activity(cut + setting.horizon).recent(setting.horizon)
             items = random.permutation(question.past.known_items)
             _note_a_wide_top(trial.k, items, section)
@@ -77,7 +76,7 @@ def of_cascades(trial: Trial) -> Section:
     if setting.now + setting.horizon > setting.events.period[1]:
         raise InputError(f"No cascade is followed for {horizon} past the age of {age}. Shorten --horizon.")
     whole = setting.activity(setting.now + setting.horizon)
-    question = setting.question(setting.activity(setting.now), trial.k, trial.threads)
+    question = setting.question(setting.activity(setting.now), trial.k)
     items, folds = (
         random.permutation(question.past.known_items),
         random.permutation(whole.n_items) % _CASCADE_FOLDS,

@@ -117,9 +117,9 @@ class Snapshot:
         events, demand = self.events, self.lister.demand
         if events.clock is None or not demand.timed:
             return None
-        _, last = events.period or (0, 0)
+        first, last = events.period or (0, 0)
         # A gap is usual here, between an old log and live events.
-        setting = Setting(events, last, demand.horizon, demand.horizon, "links").without_lulls()
+        setting = Setting(events, last, demand.horizon, demand.horizon, "links").without_lulls(first)
         first, last = setting.events.period or (0, 0)
         try:
             return Prospects.of(setting) if last - first >= demand.horizon else None

@@ -14,6 +14,7 @@ import numpy as np
 from pyspark import RDD
 from scipy import sparse
 
+from upwell import progress
 from upwell._kernels import matrix
 from upwell._kernels.best import Queries, Ranked
 from upwell._kernels.diffusion import Diffuser
@@ -23,6 +24,7 @@ from upwell._kernels.sparse import Doubles, Flags, Indices, starts_of
 from upwell._kernels.walk import Network, Targets
 from upwell.data.graph import Graph
 from upwell.data.histogram import Histogram
+from upwell.errors import counted
 from upwell.models.diffusion import Diffusing, Paths
 from upwell.spark.blocks import RECORD_BYTES, Blocks, dealt, within
 from upwell.spark.budget import in_waves
@@ -115,6 +117,7 @@ class Cluster:
         busy, blocks = _least_busy(graph, room), Blocks.behind(graph).count
         ties = _distinct(graph.total(lambda part: _reach(part, busy)))
         self.grid = Grid.of(ties, graph.n_links, blocks, room, cores)
+        progress.note(f"Scoring {counted(blocks, 'block')} of users against {counted(self.grid.stripes, 'stripe')}")
         self.source, self.order = paths.source, scorer.diffuser.order
         self.slices = _summed(self.grid, paths, busy, room, by_source=neighbours is not None)
         if neighbours is not None:

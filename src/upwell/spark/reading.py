@@ -85,7 +85,9 @@ def read(
         return replace(joined(parts), rules=none.rules)
 
     events = replace(none, parts=Blocks.of(dealt(letters_from(frame, batch, pieces), count), block))
-    events = read_here(_under_one_catalogue(events, sample.account), at=asked.at)
+    events = _under_one_catalogue(events, sample.account)
+    events.check_scale()
+    events = read_here(events, at=asked.at)
     progress.note(repr(events))
     return events
 

@@ -37,10 +37,10 @@ class Setting:
             raise InputError(f"{events.account.source} has no {self.count} with a time to forecast from.")
         return activity
 
-    def without_lulls(self) -> "Setting":
-        """The log with its long gaps closed up, as lists see it. A closure or a late row then ends no trend."""
+    def without_lulls(self, since: int) -> "Setting":
+        """If the log has had long gaps since a moment, it is closed up as lists see it, so that they end no trend."""
         events, clock = self.events, Clock(self.events.timeline, self.horizon)
-        if clock.skipped <= self.horizon / 2:
+        if clock.skipped(since) <= self.horizon / 4:
             return self
 
         def closed(part: Events) -> Events:
@@ -49,13 +49,13 @@ class Setting:
 
         return replace(self, events=events.each(closed))
 
-    def question(self, past: Activity, k: int, threads: int, finished: Activity | None = None) -> Question:
+    def question(self, past: Activity, k: int, finished: Activity | None = None) -> Question:
         if self.horizon < past.resolution and not past.cascades:
             step = spelled_duration(past.resolution)
             raise InputError(
                 f"{self.events.account.source} has times in steps of {step}, so --horizon must be at least that."
             )
-        return Question(past, self.horizon, self.recent, k, threads, finished)
+        return Question(past, self.horizon, self.recent, k, finished)
 
     @staticmethod
     def of(

@@ -15,7 +15,6 @@ class Question(NamedTuple):
     horizon: int
     recent: int
     k: int = 100  # the size of the top, for forecasters that tune themselves to it
-    threads: int = 1
     finished: Activity | None = None  # other cascades, seen to the end of the horizon
 
 

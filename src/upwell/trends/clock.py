@@ -26,9 +26,11 @@ class Clock:
             some = np.searchsorted(reached, np.arange(0, reached[-1], reached[-1] // 1_000 + 1), side="right")
             usual = np.median(reached[some] - reached[np.searchsorted(last, last[some - 1] - horizon)])
             since = reached[-1] - reached[lulls + 1]
-            earned = (_LULL_A_HORIZON_OF_TRAFFIC * since / usual).clip(max=_LONGEST_LULL) * horizon
+            earned = (_LULL_A_HORIZON_OF_TRAFFIC * since / usual * horizon)[::-1]  # for a lull and all later ones
+            wanted = left.clip(max=_LONGEST_LULL * horizon)[::-1].cumsum()
+            granted = wanted + np.minimum.accumulate((earned - wanted).clip(max=0)).astype(np.int64)
             step = np.quantile(gaps, 0.5, method="lower")  # such as a day, in a log of dates
-            left = left.clip(max=earned.astype(np.int64).clip(step))
+            left = left.clip(max=np.diff(granted, prepend=0)[::-1].clip(step))
         cut = left < gaps[lulls]
         self._lull_ends = first[lulls[cut] + 1]
         self._cut_since = np.append((gaps[lulls] - left)[cut][::-1].cumsum()[::-1], 0)
@@ -45,9 +47,9 @@ class Clock:
 
         return Clock(timeline_of(None) if graph.times is None else graph.total(timeline), horizon)
 
-    @property
-    def skipped(self) -> int:
-        return int(self._cut_since[0])
+    def skipped(self, since: int) -> int:
+        """What was cut from the lulls that end after a moment."""
+        return int(self._cut_since[np.searchsorted(self._lull_ends, since, side="right")])
 
     def closed(self, times: Times) -> Times:
         """The times, moved towards now by what was cut from the lulls after them."""

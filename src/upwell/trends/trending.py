@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
+from threadpoolctl import threadpool_limits
 
 from upwell import progress
 from upwell._kernels.sparse import Doubles, Flags, Indices
@@ -21,6 +22,7 @@ from upwell.metrics.trends import top_of
 from upwell.trends.activity import Activity
 from upwell.trends.asking import Length, Setting, forecaster_for
 from upwell.trends.base import Forecast, Forecaster
+from upwell.trends.learned import Learned
 
 _FADING = 0.8
 _LULL, _LULL_HORIZONS, _LULL_ENTRIES = 0.1, 12, 100
@@ -50,11 +52,14 @@ def trending(
     """
     k, setting = checked_length(k), Setting.of(source, horizon, recent, count, options, whole=False)
     forecaster, past = forecaster_for(method, setting), setting.activity(setting.now)
-    if _in_a_lull(past, setting.horizon) and (closed := setting.without_lulls()) is not setting:
-        progress.note("The log ends after a long gap, which is skipped, so that the earlier trend still counts.")
-        setting, past = closed, closed.activity(setting.now)
-    question = setting.question(past, k, thread_count(threads), _finished(finished, setting, options))
-    with progress.task("Forecasting"):
+    seen = past
+    if isinstance(forecaster, Learned) and past.size >= _LULL_ENTRIES and not past.cascades:  # the others are formulas
+        closed = setting.without_lulls(setting.now - setting.horizon)
+        seen = past if closed is setting else closed.activity(setting.now)
+    if seen is not past:
+        progress.note("The log ends after a long gap. The forecast skips it, so that the earlier trend still counts.")
+    question = setting.question(past, k, _finished(finished, setting, options))._replace(past=seen)
+    with progress.task("Forecasting"), threadpool_limits(thread_count(threads), "blas"):
         forecast = forecaster.forecast(question)
     when = f"age {spelled_duration(past.now, rough=True)}" if past.cascades else spelled(past.now)
     progress.note(
@@ -62,7 +67,7 @@ def trending(
     )
     if forecast.caveat:
         warnings.warn(forecast.caveat, UpwellWarning, stacklevel=2)
-    if _in_a_lull(past, setting.horizon):
+    if _in_a_lull(seen, setting.horizon):
         message = (
             f"The {spelled_duration(setting.horizon)} up to {when} were a lull, and the forecast expects it to go on."
         )
@@ -82,7 +87,7 @@ class Prospects(NamedTuple):
     def of(setting: Setting) -> "Prospects":
         """By the default forecaster."""
         past = setting.activity(setting.now)
-        return Prospects(setting, past, forecaster_for("auto", setting).forecast(setting.question(past, 100, 1)))
+        return Prospects(setting, past, forecaster_for("auto", setting).forecast(setting.question(past, 100)))
 
     def table(self, k: int, rising: bool, history: bool, eligible: Flags | None = None) -> pl.DataFrame:
         """That of `trending`, with each item's index."""
