@@ -19,12 +19,12 @@ from standalone import kill, standalone
 import upwell
 import upwell.spark
 from upwell.data.generated import generate
-from upwell.spark.grid import Grid
+from upwell.spark.stripes import Grid
 
 K, CORES = 10, 2
 LINKS, RACES = 10_000_000, ((500_000, 50_000), (100_000, 10_000))
 SIZES, ITEMS = (1_000_000, 4_000_000, 16_000_000), 20_000
-LARGE, LARGE_ITEMS, FILES = 100_000_000, 5_000, 20
+LARGE, LARGE_ITEMS, FILES = 60_000_000, 5_000, 20
 EVENTS_A_USER = 20
 EVENT_LOG = {
     "spark.eventLog.enabled": "true",

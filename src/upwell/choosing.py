@@ -1,14 +1,16 @@
 """How `auto` chooses: it tries settings on links that it holds out of the log."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from upwell import progress
+from upwell._kernels.best import joined
 from upwell._kernels.sparse import Doubles, Indices, take
-from upwell._kernels.threads import share_out
+from upwell._kernels.threads import together
 from upwell.data.events import Events
 from upwell.data.samples import on_sample, stride_for
 from upwell.data.times import spelled_duration
@@ -72,24 +74,35 @@ class _Trials:
         self.demands = [Demand(fold.graph, fold.horizon, learning=False) for fold in self.folds]
 
     def run(self, methods: Sequence[Method]) -> list[Tally]:
-        def worker(waiting: Iterator[Method]) -> None:
-            for method in waiting:
-                self.tallies[str(method)] = self._tally(method)
-
-        share_out([method for method in methods if str(method) not in self.tallies], worker, self.threads)
+        groups: dict[str, list[Method]] = {}
+        for method in (method for method in methods if str(method) not in self.tallies):
+            groups.setdefault(_paths_of(method), []).append(method)
+        tasks = [(group, place) for group in groups.values() for place in range(len(self.folds))]
+        everyone = self.log.events.users
+        estimates = together(self.threads, *(partial(self._estimates, *task) for task in tasks))
+        for (group, place), found in zip(tasks, estimates, strict=True):
+            fold = self.folds[place]
+            users = everyone.find(fold.train.users.at(fold.users[self.places[place]]))
+            for method, estimate in zip(group, found, strict=True):
+                self.tallies.setdefault(str(method), Tally.empty(len(everyone))).add(estimate, users)
         return [self.tallies[str(method)] for method in methods]
 
-    def _tally(self, method: Method) -> Tally:
-        everyone = self.log.events.users
-        tally = Tally.empty(len(everyone))
-        for fold, demand, places in zip(self.folds, self.demands, self.places, strict=True):
-            lister, users = Lister(demand, method, 1), fold.users[places]
-            lists = lister.top(lister.of_users(users, False), None, _K, 1).entries
-            outcome = Outcome(lists, _K, take(fold.probe, places), fold.graph.item_degrees, fold.graph.n_items)
-            estimate = LIST_METRICS["ndcg"].measure(outcome)
-            assert estimate is not None
-            tally.add(estimate, everyone.find(fold.train.users.at(users)))
-        return tally
+    def _estimates(self, methods: Sequence[Method], place: int) -> list[Any]:
+        """The methods differ only in their queries, so they share one pass over the graph."""
+        fold, places = self.folds[place], self.places[place]
+        listers = [Lister(self.demands[place], method, 1) for method in methods]
+        asked = [lister.of_users(fold.users[places], False) for lister in listers]
+        lists = listers[0].top(joined(asked) if len(asked) > 1 else asked[0], None, _K, 1).entries
+        outcomes = (
+            Outcome(part, _K, take(fold.probe, places), fold.graph.item_degrees, fold.graph.n_items)
+            for part in np.split(lists, len(methods))
+        )
+        return [LIST_METRICS["ndcg"].measure(outcome) for outcome in outcomes]
+
+
+def _paths_of(method: Method) -> str:
+    """The same for two methods that diffuse alike."""
+    return str((method.source, method.user) if isinstance(method, Timely) else method)
 
 
 def _checked_timely(log: Log, threads: int) -> Choice:

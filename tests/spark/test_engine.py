@@ -18,7 +18,7 @@ import upwell
 import upwell.spark
 from upwell import choosing
 from upwell.data.generated import generate
-from upwell.spark import files, grid
+from upwell.spark import files, stripes
 from upwell.trends import demand, learned
 
 pytestmark = pytest.mark.xdist_group("spark")
@@ -39,8 +39,8 @@ def busy():
 
 @pytest.fixture
 def grids(monkeypatch):
-    made, make = [], grid.Grid.of
-    monkeypatch.setattr(grid.Grid, "of", lambda *arguments: made.append(make(*arguments)) or made[-1])
+    made, make = [], stripes.Grid.of
+    monkeypatch.setattr(stripes.Grid, "of", lambda *arguments: made.append(make(*arguments)) or made[-1])
     return made
 
 
@@ -136,6 +136,7 @@ def test_no_partition_decides_how_a_column_is_read(frame, same):
     same(upwell.spark.recommend(frame(log, 24), "mass"), upwell.fit(log, "mass").recommend())
 
 
+@pytest.mark.filterwarnings("ignore:.*were a lull")
 def test_one_rare_date_settles_the_order_of_all(frame, same):
     log = generate(60_000, 300, 40).with_columns(time=pl.format("0{}/03/2024", pl.int_range(pl.len()) % 9 + 1))
     log[59_000, "time"] = "13/03/2024"

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from upwell._kernels.sparse import Doubles, Indices, Rows
-from upwell._kernels.walk import Network
+from upwell._kernels.reduce import row_sums
+from upwell._kernels.sparse import Doubles, Indices, Rows, diagonal, empty_rows
+from upwell._kernels.walk import Network, product
 
 Matrix = Any
 """A SciPy CSR array."""
@@ -21,6 +22,15 @@ def matrix_of(rows: Rows, values: Any, width: int) -> Matrix:
 
 def rows_of(matrix: Matrix) -> Rows:
     return Rows(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False).view(np.uint32))
+
+
+def multiplied(near: Matrix, user_weights: Doubles, far: Matrix) -> Matrix:
+    """nearᵀ · diag(user_weights) · far, for two matrices of strengths with a row a user."""
+    (users, size), by_item, own = far.shape, near.T.tocsr(), diagonal(far.shape[0])
+    strengths = far.data.astype(np.float32)[: 0 if (far.data == 1).all() else None]
+    network = Network(rows_of(far), empty_rows(size), own, own, user_weights, np.ones(users), strengths)
+    most = row_sums(rows_of(by_item), np.diff(far.indptr).astype(np.float64)).clip(max=size).sum()
+    return matrix_of(*product(network, rows_of(by_item), by_item.data.astype(np.float32), int(most)), size)
 
 
 def network_of(by_target: Matrix, source: Doubles, users: Sequence[tuple[Matrix, Matrix]] = ()) -> Network:

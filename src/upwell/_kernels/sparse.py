@@ -57,6 +57,10 @@ def empty_rows(height: int) -> Rows:
     return Rows(np.zeros(height + 1, np.int64), np.zeros(0, np.uint32))
 
 
+def diagonal(size: int) -> Rows:
+    return Rows(np.arange(size + 1), np.arange(size, dtype=np.uint32))
+
+
 def rows_from_pairs(rows: NDArray[Any], columns: NDArray[Any], height: int) -> Rows:
     """The pattern of distinct pairs that are sorted by row and then by column."""
     starts = np.searchsorted(rows, np.arange(height + 1, dtype=rows.dtype))

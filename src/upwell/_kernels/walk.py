@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from upwell._kernels import lines
 from upwell._kernels.best import JUST_BELOW, Best, Queries, lean_of, offer
 from upwell._kernels.jit import helper, kernel
-from upwell._kernels.sparse import Codes, Doubles, Flags, Indices, Rows, Singles, row, span, take
+from upwell._kernels.sparse import Codes, Doubles, Flags, Indices, Rows, Singles, diagonal, row, span, take
 
 _FEW = 12
 _FLOOR_STEP = 1 << 20  # an eighth of a power of two
@@ -80,7 +80,7 @@ def column(network: Network, item: int) -> Doubles:
 
 
 @helper
-def spread(network: Network, profile: Codes, weights: Singles, scratch: Scratch, always_list: np.bool_) -> Any:
+def spread(network: Network, profile: Codes, weights: Singles, scratch: Scratch) -> Any:
     """Add profile · W to the item sums. Returns how many items it listed, or -1 if it reached too many to list."""
     user_sums, item_sums, users, items, _, hubs = scratch
     reached, listed, everywhere = np.uint64(0), np.uint64(0), False
@@ -98,7 +98,7 @@ def spread(network: Network, profile: Codes, weights: Singles, scratch: Scratch,
     links = 0
     for user in users[:reached]:
         links += len(row(network.by_user, user))
-    listing = always_list or (2 * links < len(item_sums) and not everywhere)
+    listing = 2 * links < len(item_sums) and not everywhere
     for user in users[:reached]:
         amount, own = user_sums[user] * network.user_weights[user], row(network.by_user, user)
         user_sums[user] = 0
@@ -120,16 +120,29 @@ def spread(network: Network, profile: Codes, weights: Singles, scratch: Scratch,
     return np.int64(listed) if listing or (len(network.strengths_by_user) and not everywhere) else -1
 
 
+def product(network: Network, profiles: Rows, weights: Singles, most_entries: int) -> tuple[Rows, Doubles]:
+    """profiles · W, with each row's entries in no order."""
+    rows, values = (
+        Rows(np.zeros(profiles.height + 1, np.int64), np.empty(most_entries + 1, np.uint32)),
+        np.empty(most_entries + 1),
+    )
+    _multiply(network, profiles, weights, new_scratch(network), rows, values)
+    return Rows(rows.starts, rows.columns[: rows.starts[-1]]), values[: rows.starts[-1]]
+
+
 @kernel
-def multiply(network: Network, sources: Codes, unit: Singles, scratch: Scratch, rows: Rows, values: Doubles) -> None:
-    """Write these rows of W, with their entries in no order."""
-    end = 0
-    for place in range(len(sources)):
-        for item in scratch.items[: spread(network, sources[place : place + 1], unit, scratch, np.True_)]:
-            rows.columns[end], values[end] = item, scratch.item_sums[item]
-            scratch.item_sums[item] = 0
-            end += 1
-        rows.starts[place + 1] = end
+def _multiply(
+    network: Network, profiles: Rows, weights: Singles, scratch: Scratch, rows: Rows, values: Doubles
+) -> None:
+    sums, end = scratch.item_sums, np.uint64(0)
+    for index in range(len(profiles.starts) - 1):
+        listed = spread(network, row(profiles, index), span(profiles, weights, index), scratch)
+        for place in range(len(sums) if listed < 0 else listed):
+            item = np.uint32(place) if listed < 0 else scratch.items[place]
+            rows.columns[end], values[end] = item, sums[item]
+            end += np.uint64(sums[item] != 0)
+            sums[item] = 0
+        rows.starts[index + 1] = end
 
 
 def hubs_of(network: Network, items: Indices) -> Hubs:
@@ -144,7 +157,7 @@ def hubs_of(network: Network, items: Indices) -> Hubs:
 def _fill_rows(network: Network, sources: Codes, unit: Singles, scratch: Scratch, rows: Doubles) -> None:
     sums = scratch.item_sums
     for place in range(len(sources)):
-        spread(network, sources[place : place + 1], unit, scratch, np.False_)
+        spread(network, sources[place : place + 1], unit, scratch)
         for item in range(len(sums)):
             rows[place, item], sums[item] = sums[item], 0
 
@@ -152,11 +165,9 @@ def _fill_rows(network: Network, sources: Codes, unit: Singles, scratch: Scratch
 def multiplied(network: Network, most_entries: int) -> Network:
     """For the walk alone: the same W in long rows, which a CPU follows faster than many users' short ones."""
     size = network.by_item.height
-    rows, values = Rows(np.zeros(size + 1, np.int64), np.empty(most_entries, np.uint32)), np.empty(most_entries)
-    own, ones = Rows(np.arange(size + 1), np.arange(size, dtype=np.uint32)), np.ones(size)
-    multiply(network, own.columns, np.ones(1, np.float32), new_scratch(network), rows, values)
-    end = rows.starts[-1]
-    return Network(Rows(rows.starts, rows.columns[:end]), own, own, own, ones, ones, values[:end], values[:0])
+    own, ones = diagonal(size), np.ones(size)
+    rows, values = product(network, own, np.ones(size, np.float32), most_entries)
+    return Network(rows, own, own, own, ones, ones, values, values[:0])
 
 
 @helper
@@ -172,7 +183,7 @@ def walk(
     _, sums, _, items, scores, _ = scratch
     for query in range(first, last):
         profile, lean = row(queries.profile, query), lean_of(queries, query)
-        listed = spread(network, profile, span(queries.profile, queries.weights, query), scratch, np.False_)
+        listed = spread(network, profile, span(queries.profile, queries.weights, query), scratch)
         for item in row(queries.barred, query):
             sums[item] = 0
         for item in profile[: 0 if queries.repeats else len(profile)]:

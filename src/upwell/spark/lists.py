@@ -23,8 +23,8 @@ from upwell.models.diffusion import Diffusing
 from upwell.models.lists import Lister
 from upwell.spark import budget
 from upwell.spark.blocks import Blocks, within
+from upwell.spark.diffusion import Cluster
 from upwell.spark.frames import frame_of
-from upwell.spark.grid import Cluster
 from upwell.spark.reading import read
 
 

@@ -1,0 +1,100 @@
+"""Diffusion on a cluster: each task scores its group's queries against its stripe of the item-by-item matrix."""
+
+from collections.abc import Callable, Iterator
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import numpy as np
+from pyspark import RDD
+from scipy import sparse
+
+from upwell import progress
+from upwell._kernels import matrix
+from upwell._kernels.best import Queries, Ranked
+from upwell._kernels.diffusion import Diffuser
+from upwell._kernels.reduce import column_sums
+from upwell._kernels.sparse import Doubles, Flags
+from upwell._kernels.walk import Targets
+from upwell.data.graph import Graph
+from upwell.data.histogram import Histogram
+from upwell.errors import counted
+from upwell.models.diffusion import Diffusing
+from upwell.spark.blocks import Blocks, dealt, within
+from upwell.spark.stripes import Grid, Stripe, Stripes, stripes_of
+
+_BUSY = 1_000  # links, from which a user's ties are a million
+_BUSY_SHARE = 1 / 8  # of a task's room
+
+
+class _Asked(NamedTuple):
+    block: int
+    queries: Queries
+
+
+class Cluster:
+    """Stands in for a scorer's diffuser. `room` is how many ties a task may hold."""
+
+    def __init__(self, scorer: Diffusing, neighbours: int | None, room: int, cores: int) -> None:
+        paths, graph = scorer.paths, scorer.paths.graph
+        busy, blocks = _least_busy(graph, room), Blocks.behind(graph).count
+        ties = _distinct(graph.total(lambda part: _reach(part, busy)))
+        self.grid = Grid.of(ties, graph.n_links, blocks, room, cores)
+        progress.note(f"Scoring {counted(blocks, 'block')} of users against {counted(self.grid.stripes, 'stripe')}")
+        self.source, self.order = paths.source, scorer.diffuser.order
+        self.stripes = stripes_of(self.grid, paths, busy, room, by_source=neighbours is not None)
+        if neighbours is not None:
+            kept = graph.item_degrees * (np.minimum(ties, neighbours).sum() / max(graph.n_links, 1))
+            wide, self.grid = self.grid, Grid.of(kept.clip(max=graph.n_items), graph.n_links, blocks, room, cores)
+            self.stripes = self._pruned(wide, scorer.diffuser.targets, neighbours)
+
+    def _pruned(self, wide: Grid, targets: Targets, neighbours: int) -> Stripes:
+        grid, source, order, opened = self.grid, self.source, self.order, self.stripes.opened
+
+        def pruned(cell: int, letters: Iterator[Any]) -> Iterator[Any]:
+            rows, busy = opened(cell, letters)
+            network = matrix.network_of(rows.T.tocsr(), source, busy)
+            sources = np.flatnonzero(wide.stripe_of == cell % wide.stripes)[cell // wide.stripes :: wide.groups]
+            kept = Diffuser(network, targets, order).strongest(sources, neighbours, 1)
+            for stripe in range(grid.stripes):
+                yield from grid.sliced(stripe, Stripe(sparse.diags_array(1.0 * (grid.stripe_of == stripe)) @ kept, []))
+
+        return grid.shared(within(self.stripes.letters, pruned, in_place=False))
+
+    def top(
+        self, blocks: Blocks, ask: Callable[[int, Any], Queries], targets: Targets, eligible: Flags | None, k: int
+    ) -> RDD[Ranked]:
+        """A partition for each block, with its queries' best items from each stripe."""
+        grid, source, order, opened = self.grid, self.source, self.order, self.stripes.opened
+
+        def asked(block: int, graph: Any) -> Iterator[tuple[int, _Asked]]:
+            letter = _Asked(block, ask(block, graph))
+            return ((cell, letter) for cell in grid.cells(block))
+
+        def scored(cell: int, letters: Iterator[Any]) -> Iterator[tuple[int, Ranked]]:
+            runs = (run for _, run in groupby(letters, lambda letter: isinstance(letter, _Asked)))
+            rows, busy = opened(cell, next(runs, ()))
+            diffuser = Diffuser(matrix.network_of(rows, source, busy), targets, order)
+            for block, queries in next(runs, ()):
+                items, scores = diffuser.top(queries, eligible, k, 1)
+                yield block, Ranked(items.astype(np.int32), scores)
+
+        cells = self.stripes.letters.union(dealt(blocks.emitted(asked), grid.size))
+        return dealt(within(cells, scored, in_place=False), blocks.count)
+
+
+def _least_busy(graph: Graph, room: int) -> int:
+    """From how many links a user stays a row. One who has most items would fill W, and as a row costs little."""
+    lengths = graph.total(lambda part: Histogram.of(part.links.lengths))
+    above = (lengths.last * lengths.counts)[::-1].cumsum()[::-1]
+    return max(_BUSY, int(lengths.last[above > _BUSY_SHARE * room].max(initial=0)) + 1)
+
+
+def _reach(part: Graph, busy: int) -> Doubles:
+    lengths = part.links.lengths
+    return column_sums(part.links, np.where(lengths < busy, lengths, 1.0), part.n_items)
+
+
+def _distinct(reach: Doubles) -> Doubles:
+    """How many items so many paths would reach at random. Tastes only make that fewer."""
+    draws, shares = np.geomspace(1, reach.max(initial=1) + 1, 40), reach / (reach.sum() or 1)
+    return np.where(reach > 0, np.interp(reach, draws, [-np.expm1(-count * shares).sum() for count in draws]), 0)
