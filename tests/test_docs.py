@@ -2,12 +2,17 @@
 
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import polars as pl
 import pytest
+from typer.main import get_command
 
+import upwell
+from upwell.cli.main import app
 from upwell.data.generated import generate
+from upwell.data.options import ReadOptions
 from upwell.models.registry import RECOMMENDERS
 from upwell.trends.registry import FORECASTERS
 
@@ -30,6 +35,33 @@ def orders(cli):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 @pytest.mark.usefixtures("orders")
 def test_examples_run(cli, page):
+    run_examples(cli, page)
+
+
+def test_the_tutorial_runs_on_its_log(cli, public_log):
+    for name in ("ratings.csv", "movies.csv"):
+        shutil.copy(public_log(f"ml-latest-small/{name}"), name)
+    run_examples(cli, page := ROOT / "docs/tutorial.md")
+    assert re.search(r"```text\n(.*?)```", page.read_text(), re.DOTALL)[1] in cli("fit", "ratings.csv", "-o", "m").err
+
+
+def test_the_reference_has_every_name_and_option():
+    page, shared = (ROOT / "docs/reference.md").read_text(), {*ReadOptions.model_fields, "threads", "quiet"}
+    assert [name for name in dir(upwell) if f"`{name}`" not in page] == []
+    for name, command in get_command(app).commands.items():
+        options = {one.opts[0] for one in command.params if one.opts[0].startswith("-") and one.name not in shared}
+        assert set(re.search(rf"(?m)^\| `{name}\b.*?\|(.*?)\|", page)[1].strip(" `").split()) == options
+
+
+def test_every_link_leads_somewhere():
+    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
+        for target, anchor in re.findall(r"\]\(([\w./-]+)#?([\w-]*)\)", page.read_text()):
+            assert (page.parent / target).exists(), (page, target)
+            headings = re.findall(r"(?m)^#+ (.*)", (page.parent / target).read_text()) if anchor else [""]
+            assert anchor in [re.sub(r"[^\w -]", "", line).lower().replace(" ", "-") for line in headings], page
+
+
+def run_examples(cli, page):
     names, ran = {}, 0
     for language, code in re.findall(r"```(python|sh)\n(.*?)```", page.read_text(), re.DOTALL):
         if language == "python":

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 import time
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -204,6 +205,15 @@ def test_the_command(cluster, tmp_path, shop):
     assert "1,500 events" in done.stderr
     found = pl.read_parquet(tmp_path / "lists.parquet/*.parquet").sort("user_id", "rank")
     assert found.equals(upwell.fit(shop).recommend())
+
+
+@pytest.mark.filterwarnings("ignore:The log has too little history")
+def test_the_manuals_program(session, tmp_path, shop):
+    shop.with_columns(pl.col("item_id").cast(str).replace("0", "gift-card")).write_parquet(tmp_path / "events")
+    page = (Path(__file__).parents[2] / "docs/spark.md").read_text()
+    exec(page.split("```python")[1].split("```")[0].replace("s3a://shop", str(tmp_path)), {})
+    lists = pl.read_parquet(tmp_path / "lists/*.parquet")
+    assert (len(lists), "gift-card" in lists["item_id"]) == (10 * shop["user_id"].n_unique(), False)
 
 
 def test_without_java_the_command_says_so(cli, write):
