@@ -24,7 +24,7 @@ from upwell.spark.stripes import Grid
 K, CORES = 10, 2
 LINKS, RACES = 10_000_000, ((500_000, 50_000), (100_000, 10_000))
 SIZES, ITEMS = (1_000_000, 4_000_000, 16_000_000), 20_000
-LARGE, LARGE_ITEMS, FILES = 60_000_000, 5_000, 20
+LARGE, LARGE_ITEMS, FILES = 80_000_000, 5_000, 20
 EVENTS_A_USER = 20
 EVENT_LOG = {
     "spark.eventLog.enabled": "true",
@@ -152,11 +152,15 @@ def large(cluster):
     model = upwell.fit(f"{log}/*.parquet")
     graph = model.lister.graph
     size = sum(array.nbytes for array in (*graph.links, graph.times, *graph.visits)) / 1e9
-    same = pl.read_parquet(out / "*.parquet").sort("user_id", "rank").equals(model.recommend(k=K))
-    print_header(
-        "graph GB", "executor's JVM GB", "its Python GB", "worker killed at", "seconds", "equals the local lists"
+    found, wanted = pl.read_parquet(out / "*.parquet").sort("user_id", "rank"), model.recommend(k=K)
+    assert found.select("user_id", "rank").equals(wanted.select("user_id", "rank"))
+    items, scores = ((found[name] != wanted[name]).sum() for name in ("item_id", "score"))
+    print(f"Graph: {size:.1f} GB. An executor's peaks: JVM {peaks[0]:.1f} GB, Python {peaks[1]:.1f} GB.")
+    print(f"{seconds:.0f} seconds, with a worker killed after {killed:.0f}.")
+    print(
+        f"Of {len(wanted):,} rows, {items:,} differ from the local engine's in the item, and {scores:,} in the score,"
     )
-    print_row(f"{size:.1f}", *(f"{peak:.1f}" for peak in peaks), f"{killed:.0f}", f"{seconds:.0f}", same)
+    print(f"by at most {(found['score'] / wanted['score'] - 1).abs().max():.1e} of it.")
 
 
 PARTS = {"race": race, "sizes": sizes, "large": large}
